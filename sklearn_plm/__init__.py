@@ -1,0 +1,1 @@
+"""Partially linear models and model checks, as scikit-learn estimators."""
