@@ -1,0 +1,98 @@
+"""Rows held in chunks, and passes over them. Every pass in the package goes through here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, Generic, Protocol, TypeVar
+
+from joblib import Parallel, delayed, effective_n_jobs
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+
+# Fits in the processor's cache. A power of two would make columns collide there.
+CHUNK_ROWS = 24_000
+
+
+class Partitions(Protocol[Chunk]):
+    """Chunks of rows, in memory or on a cluster.
+
+    Each method calls ``function(chunk, *args)``. Only the results of `collect` and `sum` reach
+    the caller, so they must be small.
+    """
+
+    def map(self, function: Callable[..., Result], *args: Any) -> Partitions[Result]:
+        """Transform each chunk, afresh in every later pass."""
+
+    def cached(self) -> Partitions[Chunk]:
+        """Keep the transformed chunks, if they are in this process's memory."""
+
+    def collect(self, function: Callable[..., Result], *args: Any) -> list[Result]:
+        """List the result for each chunk, in order."""
+
+    def sum(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Combine the results for all chunks with `add`."""
+
+    def fold(self, function: Callable[[Any, Result], Result], state: Result) -> Result:
+        """Hand `state` from each chunk to the next, as ``function(chunk, state)``."""
+
+
+def add(first: Any, second: Any) -> Any:
+    """Add results: tuples item by item, with None for nothing, and the rest by ``+``."""
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, tuple):
+        totals = [add(*pair) for pair in zip(first, second, strict=True)]
+        return getattr(first, "_make", tuple)(totals)
+    return first + second
+
+
+Step = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+def run_steps(chunk: Any, steps: Iterable[Step]) -> Any:
+    """Pass `chunk` through each function, with its arguments."""
+    for function, args in steps:
+        chunk = function(chunk, *args)
+    return chunk
+
+
+class InMemory(Generic[Chunk]):
+    """Chunks in this process. Results combine in order, so threads do not change them."""
+
+    def __init__(
+        self, chunks: Sequence[Any], n_jobs: int | None = None, steps: tuple[Step, ...] = ()
+    ) -> None:
+        self._chunks = chunks
+        self._steps = steps
+        self._n_jobs = 1 if n_jobs is None or len(chunks) < 2 else effective_n_jobs(n_jobs)
+
+    def _run(self, *last: Step) -> Iterator[Any]:
+        steps = self._steps + last
+        if self._n_jobs == 1:
+            return (run_steps(chunk, steps) for chunk in self._chunks)
+        threads = Parallel(self._n_jobs, require="sharedmem", return_as="generator")
+        return threads(delayed(run_steps)(chunk, steps) for chunk in self._chunks)
+
+    def map(self, function: Callable[..., Result], *args: Any) -> InMemory[Result]:
+        """Transform each chunk, afresh in every later pass."""
+        return InMemory(self._chunks, self._n_jobs, (*self._steps, (function, args)))
+
+    def cached(self) -> InMemory[Chunk]:
+        """Keep the transformed chunks."""
+        return InMemory(list(self._run()), self._n_jobs)
+
+    def collect(self, function: Callable[..., Result], *args: Any) -> list[Result]:
+        """List the result for each chunk, in order."""
+        return list(self._run((function, args)))
+
+    def sum(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Combine the results for all chunks with `add`."""
+        return reduce(add, self._run((function, args)))
+
+    def fold(self, function: Callable[[Any, Result], Result], state: Result) -> Result:
+        """Hand `state` from each chunk to the next."""
+        for chunk in self._run():
+            state = function(chunk, state)
+        return state
