@@ -6,7 +6,7 @@ Distance covariance and HSIC are the same function of these two dissimilarities.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from sklearn_plm._numerics.typing import Array
 
@@ -68,15 +68,23 @@ def _median_distance(points: Array, weights: Array) -> float:
     apart = distances > 0
     if not apart.any():
         return 1.0
-    if weights.min() == weights.max():
-        return float(np.median(distances[apart]))
-    first, second = np.triu_indices(len(points), 1)
-    distances, pair_weights = distances[apart], (weights[first] * weights[second])[apart]
-    order = distances.argsort()
-    running = pair_weights[order].cumsum()
-    # Two middle values are averaged, as for repeated rows, whatever rounding did to the weights.
-    middle = running.searchsorted(running[-1] * np.array([0.5 - 1e-12, 0.5 + 1e-12]))
-    return float(distances[order[middle]].mean())
+    pair_weights = squareform(np.outer(weights, weights), checks=False)
+    return _weighted_median(distances[apart], pair_weights[apart])
+
+
+def _weighted_median(positive: Array, weights: Array) -> float:
+    """Return the median, averaging two middle values as for repeated rows."""
+    # The leading bits of positive floats rise with them, so only the middle bins need sorting.
+    bins = positive.view(np.int64) >> 45
+    bins -= bins.min()
+    running = np.bincount(bins, weights).cumsum()
+    # The slack lets an exact half be seen, whatever rounding did to the weights.
+    halves = running[-1] * np.array([0.5 - 1e-12, 0.5 + 1e-12])
+    first, last = running.searchsorted(halves)
+    middle = np.flatnonzero((bins >= first) & (bins <= last))
+    middle = middle[positive[middle].argsort()]
+    running = (running[first - 1] if first else 0) + weights[middle].cumsum()
+    return float(positive[middle[running[:-1].searchsorted(halves)]].mean())
 
 
 def _thin(points: Array, weights: Array) -> tuple[Array, Array]:

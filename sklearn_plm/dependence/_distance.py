@@ -5,7 +5,7 @@ import math
 from numpy.typing import ArrayLike
 
 from sklearn_plm.dependence._dissimilarities import euclidean, gaussian
-from sklearn_plm.dependence._pair_sums import PairSums, check_quadratic_size, pair_sums
+from sklearn_plm.dependence._pair_sums import PairSums, pair_sums
 from sklearn_plm.dependence._samples import check_sample
 
 
@@ -36,10 +36,7 @@ def distance_correlation(
     >>> round(distance_correlation([-2, -1, 0, 1, 2], [4, 1, 0, 1, 4]), 4)
     0.5159
     """
-    sample = check_sample(x, y, sample_weight, min_rows=2)
-    x, y, weights = sample
-    if not sample.is_scalar:
-        check_quadratic_size(len(weights))
+    x, y, weights = check_sample(x, y, sample_weight, min_rows=2)
     return correlation_of(pair_sums(euclidean(x, weights), euclidean(y, weights), weights))
 
 
@@ -70,7 +67,6 @@ def hsic(x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> 
     0.0123
     """
     x, y, weights = check_sample(x, y, sample_weight, min_rows=2)
-    check_quadratic_size(len(weights))
     return covariance_of(pair_sums(gaussian(x, weights), gaussian(y, weights), weights))
 
 

@@ -9,7 +9,7 @@ from sklearn_plm._numerics.typing import Array
 from sklearn_plm.dependence._dissimilarities import Dissimilarity
 from sklearn_plm.dependence._ranks import concordance_sums, inverse_permutation, signed_cumsum
 
-MAX_QUADRATIC_ROWS = 100_000
+_MAX_QUADRATIC_ROWS = 100_000
 _TILE_ROWS = 192  # two tiles fit in the second-level cache
 
 
@@ -52,15 +52,16 @@ def pair_sums(x: Dissimilarity, y: Dissimilarity, weights: Array) -> PairSums:
     shares = weights / weights.sum()
     if all(side.bandwidth is None and side.points.shape[1] == 1 for side in (x, y)):
         return _sorted_sums(x.points[:, 0], y.points[:, 0], weights, shares)
+    _check_quadratic_size(len(weights))
     return _tiled_sums(x, y, shares)
 
 
-def check_quadratic_size(n_rows: int) -> None:
+def _check_quadratic_size(n_rows: int) -> None:
     """Refuse a sample on which visiting every pair would take many minutes."""
-    if n_rows > MAX_QUADRATIC_ROWS:
+    if n_rows > _MAX_QUADRATIC_ROWS:
         raise ValueError(
             f"x and y have {n_rows:,} rows, but HSIC and the distance correlation of vectors visit "
-            f"every pair of rows and take at most {MAX_QUADRATIC_ROWS:,}. Pass a random subset of "
+            f"every pair of rows and take at most {_MAX_QUADRATIC_ROWS:,}. Pass a random subset of "
             "the rows, or use tau_star."
         )
 

@@ -27,6 +27,10 @@ class Sample(NamedTuple):
         """Return some of the rows."""
         return Sample(self.x[rows], self.y[rows], self.weights[rows])
 
+    def canonical_order(self) -> Array:
+        """Sort the rows, so that what is then drawn from a seed ignores the order they came in."""
+        return np.lexsort((self.weights, *self.y.T, *self.x.T))
+
 
 def check_sample(
     x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, *, min_rows: int

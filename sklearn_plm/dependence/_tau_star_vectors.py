@@ -11,8 +11,8 @@ from sklearn_plm._numerics.jit import jit
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm.dependence._samples import Sample, subset_weight
 
-MAX_EXACT_ROWS_ONE_VECTOR = 500
-MAX_EXACT_ROWS_TWO_VECTORS = 200
+_MAX_EXACT_ROWS_ONE_VECTOR = 500
+_MAX_EXACT_ROWS_TWO_VECTORS = 200
 _MIN_BLOCK_ROWS = 32
 
 
@@ -34,14 +34,13 @@ def split_into_blocks(sample: Sample) -> list[Array]:
     n = len(sample.x)
     has_scalar = 1 in (sample.x.shape[1], sample.y.shape[1])
     limit, degree = (
-        (MAX_EXACT_ROWS_ONE_VECTOR, 3) if has_scalar else (MAX_EXACT_ROWS_TWO_VECTORS, 4)
+        (_MAX_EXACT_ROWS_ONE_VECTOR, 3) if has_scalar else (_MAX_EXACT_ROWS_TWO_VECTORS, 4)
     )
     if sample.is_scalar or n <= limit:
         return [np.arange(n)]
     block_rows = max(_MIN_BLOCK_ROWS, int((limit**degree / n) ** (1 / (degree - 1))))
-    # Sorting before the seeded shuffle makes the blocks the same for any order of the rows.
-    order = np.lexsort((sample.weights, *sample.y.T, *sample.x.T))
-    return np.array_split(np.random.default_rng(0).permutation(order), -(-n // block_rows))
+    shuffled = np.random.default_rng(0).permutation(sample.canonical_order())
+    return np.array_split(shuffled, -(-n // block_rows))
 
 
 def _strict_order(points: Array) -> Array:
@@ -61,8 +60,8 @@ def _block_score(x_below: Array, y_below: Array, y: Array, weights: Array) -> fl
         for j in range(n):
             n_above[i] += x_below[i, j]
     by_count = np.argsort(n_above)
-    above_one = np.empty(n, dtype=np.int64)
-    above_both = np.empty(n, dtype=np.int64)
+    above_one = np.empty(n, dtype=np.uint32)  # unsigned indices skip the check for negative ones
+    above_both = np.empty(n, dtype=np.uint32)
 
     total = 0.0
     for position in range(n):
@@ -79,41 +78,57 @@ def _block_score(x_below: Array, y_below: Array, y: Array, weights: Array) -> fl
             for index in range(n_above[i]):
                 above_both[count] = above_one[index]
                 count += x_below[j, above_one[index]]
-            if count >= 2:
-                score = _pair_score(min(i, j), max(i, j), above_both, count, y_below, y, weights)
-                total += weights[i] * weights[j] * score
+            if count < 2:
+                continue
+            low, high = min(i, j), max(i, j)
+            if y.shape[1] == 1:
+                score = _scalar_pair_score(y[low, 0], y[high, 0], above_both, count, y, weights)
+            else:
+                score = _vector_pair_score(low, high, above_both, count, y_below, weights)
+            total += weights[i] * weights[j] * score
     return total
 
 
 @jit
-def _pair_score(
-    low: int, high: int, rows: Array, count: int, y_below: Array, y: Array, weights: Array
+def _scalar_pair_score(
+    low: float, high: float, rows: Array, count: int, y: Array, weights: Array
 ) -> float:
-    """Score the left pair (low, high) against every pair among the first `count` of `rows`."""
-    over = under = concordant = 0.0
+    """Score a left pair, given by its y, against all pairs of the first `count` of `rows`."""
+    under = over = concordant = discordant = 0.0
+    partners = partners_with_ties = 0.0  # the weight under both this row and `high`
+    previous = -np.inf
     for index in range(count):
-        k = rows[index]
-        over_both = weights[k] * (y_below[low, k] & y_below[high, k])
-        under_both = weights[k] * (y_below[k, low] & y_below[k, high])
-        concordant += over_both * over + under_both * under
-        over += over_both
-        under += under_both
-    if not y_below[low, high]:
-        return 2 * concordant
+        value, weight = y[rows[index], 0], weights[rows[index]]
+        partners = partners_with_ties if value > previous else partners
+        previous = value
+        if value < low:
+            concordant += weight * under
+            under += weight
+        elif value > low:
+            discordant += weight * partners
+        if value < high:
+            partners_with_ties += weight
+        elif value > high:
+            concordant += weight * over
+            over += weight
+    return 2 * concordant - (low < high) * discordant
 
-    # Mixed pairs: low with a row under high, both below high with a row k over low.
-    discordant = partners = tied_partners = 0.0
+
+@jit
+def _vector_pair_score(
+    low: int, high: int, rows: Array, count: int, y_below: Array, weights: Array
+) -> float:
+    """Score the left pair (low, high) against all pairs of the first `count` of `rows`."""
+    under = over = concordant = discordant = 0.0
     for index in range(count):
         k = rows[index]
-        if y.shape[1] == 1:
-            if index > 0 and y[k, 0] != y[rows[index - 1], 0]:
-                partners += tied_partners
-                tied_partners = 0.0
-            tied_partners += weights[k] * y_below[k, high]
-        elif y_below[low, k]:
-            partners = 0.0
+        under_both = weights[k] * (y_below[k, low] & y_below[k, high])
+        over_both = weights[k] * (y_below[low, k] & y_below[high, k])
+        concordant += under_both * under + over_both * over
+        under += under_both
+        over += over_both
+        if y_below[low, high] and y_below[low, k]:
             for earlier in range(index):
-                row = rows[earlier]
-                partners += weights[row] * (y_below[row, high] & y_below[row, k])
-        discordant += weights[k] * y_below[low, k] * partners
+                j = rows[earlier]
+                discordant += weights[k] * weights[j] * (y_below[j, high] & y_below[j, k])
     return 2 * concordant - discordant
