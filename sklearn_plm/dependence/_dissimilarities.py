@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 from sklearn_plm._numerics.typing import Array
 
+_MAX_QUADRATIC_ROWS = 100_000
 _MAX_MEDIAN_ROWS = 500
 
 
@@ -40,9 +41,20 @@ def euclidean(points: Array, weights: Array) -> Dissimilarity:
 
 def gaussian(points: Array, weights: Array) -> Dissimilarity:
     """Return one minus the Gaussian kernel whose bandwidth is the median distance."""
+    check_quadratic_size(len(points))  # before the bandwidth's sort, which is slow by then
     # Not centred: that would round away the detail of a bulk that lies far from the mean.
     points = np.ldexp(points, -np.frexp(np.abs(points).max())[1])
     return Dissimilarity(points, _median_distance(points, weights))
+
+
+def check_quadratic_size(n_rows: int) -> None:
+    """Refuse a sample on which visiting every pair would take many minutes."""
+    if n_rows > _MAX_QUADRATIC_ROWS:
+        raise ValueError(
+            f"x and y have {n_rows:,} rows, but HSIC and the distance correlation of vectors visit "
+            f"every pair of rows and take at most {_MAX_QUADRATIC_ROWS:,}. Pass a random subset of "
+            "the rows, or use tau_star."
+        )
 
 
 def spread_rows(points: Array, weights: Array, count: int) -> Array:

@@ -142,7 +142,8 @@ def _permute(
     x, y, _ = sample.take(sample.canonical_order())
     value = measure(x, y)
     # With the seed alone, all samples would share one set of permutations and its chance error.
-    rng = np.random.default_rng([rng.integers(2**32), zlib.crc32(dense_ranks(y[:, 0])[0].data)])
+    fingerprint = zlib.crc32(dense_ranks(y[:, 0])[0].tobytes())
+    rng = np.random.default_rng([int(rng.integers(2**32)), fingerprint])
     # Tied data repeat the observed value, up to rounding, and a repeat counts as no smaller.
     threshold = value - 1e-9 * abs(value) - 1e-14
     count = sum(measure(x, y[rng.permutation(len(y))]) >= threshold for _ in range(n_resamples))

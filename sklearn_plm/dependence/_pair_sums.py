@@ -6,10 +6,9 @@ import numpy as np
 
 from sklearn_plm._numerics.jit import jit
 from sklearn_plm._numerics.typing import Array
-from sklearn_plm.dependence._dissimilarities import Dissimilarity
+from sklearn_plm.dependence._dissimilarities import Dissimilarity, check_quadratic_size
 from sklearn_plm.dependence._ranks import concordance_sums, inverse_permutation, signed_cumsum
 
-_MAX_QUADRATIC_ROWS = 100_000
 _TILE_ROWS = 192  # two tiles fit in the second-level cache
 
 
@@ -43,7 +42,8 @@ class PairSums:
     def _centred_products(self, row_factor: float, grand_factor: float) -> Array:
         weighted = self.row_means * self.shares
         means = weighted.sum(axis=1)
-        row_products = weighted @ self.row_means.T
+        # numpy sums pairwise, which keeps digits that a matrix product would lose.
+        row_products = np.array([(row * self.row_means).sum(axis=1) for row in weighted])
         return self.products - 2 * row_factor * row_products + grand_factor * np.outer(means, means)
 
 
@@ -51,39 +51,25 @@ def pair_sums(x: Dissimilarity, y: Dissimilarity, weights: Array) -> PairSums:
     """Sum by sorting for distances between scalars, and tile by tile otherwise."""
     shares = weights / weights.sum()
     if all(side.bandwidth is None and side.points.shape[1] == 1 for side in (x, y)):
-        return _sorted_sums(x.points[:, 0], y.points[:, 0], weights, shares)
-    _check_quadratic_size(len(weights))
+        return _sorted_sums(x.points[:, 0], y.points[:, 0], shares)
+    check_quadratic_size(len(weights))
     return _tiled_sums(x, y, shares)
 
 
-def _check_quadratic_size(n_rows: int) -> None:
-    """Refuse a sample on which visiting every pair would take many minutes."""
-    if n_rows > _MAX_QUADRATIC_ROWS:
-        raise ValueError(
-            f"x and y have {n_rows:,} rows, but HSIC and the distance correlation of vectors visit "
-            f"every pair of rows and take at most {_MAX_QUADRATIC_ROWS:,}. Pass a random subset of "
-            "the rows, or use tau_star."
-        )
-
-
-def _sorted_sums(x: Array, y: Array, weights: Array, shares: Array) -> PairSums:
-    # Running sums use the weights: equal shares would round the same way at every step.
-    total = weights.sum()
+def _sorted_sums(x: Array, y: Array, shares: Array) -> PairSums:
     by_x = x.argsort()
-    x, y, weights, shares = x[by_x], y[by_x], weights[by_x], shares[by_x]
+    x, y, shares = x[by_x], y[by_x], shares[by_x]
     by_y = y.argsort()
     y_ranks = inverse_permutation(by_y)
-    row_sums = [_distance_sums(x, weights), _distance_sums(y[by_y], weights[by_y])[y_ranks]]
-    cross = concordance_sums(x, y, weights, y_ranks)[1] / total**2
+    row_means = [_mean_distances(x, shares), _mean_distances(y[by_y], shares[by_y])[y_ranks]]
+    _, cross = concordance_sums(x, y, shares, y_ranks)
     # The points are centred, so a mean squared distance is twice a mean square.
     x_square, y_square = 2 * (shares * x**2).sum(), 2 * (shares * y**2).sum()
-    return PairSums(
-        shares, np.array(row_sums) / total, np.array([[x_square, cross], [cross, y_square]])
-    )
+    return PairSums(shares, np.array(row_means), np.array([[x_square, cross], [cross, y_square]]))
 
 
-def _distance_sums(ascending: Array, weights: Array) -> Array:
-    return ascending * signed_cumsum(weights) - signed_cumsum(weights * ascending)
+def _mean_distances(ascending: Array, shares: Array) -> Array:
+    return ascending * signed_cumsum(shares) - signed_cumsum(shares * ascending)
 
 
 def _tiled_sums(x: Dissimilarity, y: Dissimilarity, shares: Array) -> PairSums:

@@ -5,6 +5,8 @@ import numpy as np
 from sklearn_plm._numerics.jit import jit
 from sklearn_plm._numerics.typing import Array
 
+_SHORT_SUM = 10_000
+
 
 def dense_ranks(values: Array) -> tuple[Array, int]:
     """Return the number of distinct values below each row, and the number of them all."""
@@ -37,8 +39,23 @@ def inverse_permutation(order: Array) -> Array:
 
 def signed_cumsum(values: Array) -> Array:
     """Return, for each i, the sum over j of sign(i - j) values[j]."""
-    running = values.cumsum()
-    return 2 * running - values - running[-1]
+    sums = -values
+    for part in _summable_parts(values):
+        running = part.cumsum()
+        sums += 2 * running - running[-1]
+    return sums
+
+
+def _summable_parts(values: Array) -> list[Array]:
+    """Split a long vector into a part whose running sums are all exact, and a tiny rest.
+
+    Tied values round the same way at every step of a running sum, so the error would grow like n.
+    """
+    if len(values) <= _SHORT_SUM:
+        return [values]
+    grid = np.spacing(8 * np.abs(values).sum())
+    coarse = np.rint(values / grid) * grid
+    return [coarse, values - coarse]
 
 
 def concordance_sums(x: Array, y: Array, weights: Array, y_ranks: Array) -> tuple[Array, float]:
@@ -48,7 +65,12 @@ def concordance_sums(x: Array, y: Array, weights: Array, y_ranks: Array) -> tupl
     sum_j w_j s_ij for each i, and sum_ij w_i w_j |x_i - x_j| |y_i - y_j|. The latter is
     2 sum_i w_i x_i sum_j w_j s_ij (y_i - y_j), so x and y should be centred.
     """
-    concordance, y_concordance = _signed_sums(y_ranks, weights, weights * y)
+    coarse, *rest = zip(_summable_parts(weights), _summable_parts(weights * y), strict=True)
+    sums = _signed_sums(y_ranks, *coarse)
+    for parts in rest:
+        if any(part.any() for part in parts):  # ranks leave no rest
+            sums += _signed_sums(y_ranks, *parts)
+    concordance, y_concordance = sums
     return concordance, 2 * float((weights * x * (y * concordance - y_concordance)).sum())
 
 

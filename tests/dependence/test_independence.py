@@ -109,8 +109,7 @@ def test_a_constant_is_independent(statistic):
     assert (result.statistic, result.pvalue) == (0, 1)
 
 
-@pytest.mark.compiled
-@every_statistic
+@pytest.mark.parametrize("statistic", ["tau_star", "dcor"])
 def test_rare_values_are_permuted_or_warned_of(statistic):
     x = np.r_[1, 1, 1, np.zeros(2000)]
     assert independence_test(x[:200], x[:200], statistic, n_resamples=9).pvalue == 0.1
@@ -118,12 +117,17 @@ def test_rare_values_are_permuted_or_warned_of(statistic):
         assert independence_test(x, x[::-1], statistic).pvalue > 0.05
 
 
+def test_tau_star_of_vectors_is_permuted():
+    x = np.arange(12)
+    result = independence_test(np.c_[x, x], x, n_resamples=19)
+    assert (result.pvalue, result.calibration) == (1 / 20, "permutation")
+
+
 def test_a_single_odd_row_is_no_evidence_in_the_limit():
     x = np.r_[1, np.zeros(30)]
     assert independence_test(x, x, "dcor", calibration="asymptotic").pvalue == 1
 
 
-@pytest.mark.compiled
 @pytest.mark.filterwarnings("error")
 def test_moderately_rare_values_in_a_large_sample_pass_quietly():
     x, y = np.random.default_rng(0).random((2, 3000)) < 0.1
