@@ -58,6 +58,12 @@ class Block:
             _add_products(self.starts, self.values, padded, result)
         return result
 
+    def times(self, matrix: Array) -> Block:
+        """Return ``D @ matrix``, with dense columns."""
+        if self.n_sparse:
+            return Block.from_dense((self.to_sparse() @ matrix).T)
+        return Block.from_dense(matrix.T @ self.dense)
+
     def project(self, columns: Array) -> Array:
         """Return ``columns @ D`` for an array of shape (n_columns, n_rows)."""
         n_dense = len(self.dense)

@@ -66,9 +66,13 @@ class Family(ABC):
     def deviance(self, y: Array, mean: Array) -> Array:
         """Return the loss in excess of a perfect fit's."""
 
-    @abstractmethod
-    def log_likelihood(self, y: Array, mean: Array, scale: float) -> Array:
-        """Return the log density of each outcome."""
+    def constants(self, y: Array, weights: Array) -> Array:
+        """Return the sums that turn the loss into the deviance, and into the likelihood."""
+        return np.zeros(2)
+
+    def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
+        """Convert the loss, given the second of the `constants` and the number of rows."""
+        return loss + constant
 
     @abstractmethod
     def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
@@ -90,9 +94,6 @@ class Binomial(Family):
     def deviance(self, y: Array, mean: Array) -> Array:
         return self.loss(y, mean)
 
-    def log_likelihood(self, y: Array, mean: Array, scale: float) -> Array:
-        return -0.5 * self.loss(y, mean)
-
     def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
         return y * (1 - mean), 1 - (1 - y) * mean
 
@@ -112,8 +113,9 @@ class Poisson(Family):
     def deviance(self, y: Array, mean: Array) -> Array:
         return 2 * special.kl_div(y, mean)
 
-    def log_likelihood(self, y: Array, mean: Array, scale: float) -> Array:
-        return -0.5 * self.loss(y, mean) - special.gammaln(y + 1)
+    def constants(self, y: Array, weights: Array) -> Array:
+        y = np.maximum(y, 0)  # a stand-in for a missing count can be negative
+        return 2 * np.array([special.xlogy(y, y) - y, special.gammaln(y + 1)]) @ weights
 
     def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
         below = np.where(y >= 1, special.pdtr(np.maximum(y - 1, 0), mean), 0.0)
@@ -135,8 +137,8 @@ class Gaussian(Family):
     def deviance(self, y: Array, mean: Array) -> Array:
         return self.loss(y, mean)
 
-    def log_likelihood(self, y: Array, mean: Array, scale: float) -> Array:
-        return -0.5 * (self.loss(y, mean) / scale + np.log(2 * np.pi * scale))
+    def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
+        return n * (np.log(2 * np.pi * max(loss, 1e-300) / n) + 1)
 
     def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
         level = special.ndtr((y - mean) / np.sqrt(scale))

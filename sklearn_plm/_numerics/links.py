@@ -22,6 +22,13 @@ class Link:
     derivative: Callable[[Array, Array], Array]
     bounds: tuple[float, float]
 
+    @property
+    def is_probability(self) -> bool:
+        """Whether the mean stays between 0 and 1."""
+        return bool(
+            0 < self.inverse(np.array(self.bounds[0])) < self.inverse(np.array(self.bounds[1])) < 1
+        )
+
     def mean(self, predictor: Array) -> Array:
         """Return the mean of the outcome."""
         return self.inverse(predictor.clip(*self.bounds))

@@ -28,6 +28,9 @@ class Partitions(Protocol[Chunk]):
     def cached(self) -> Partitions[Chunk]:
         """Keep the transformed chunks, if they are in this process's memory."""
 
+    def merged(self, join: Callable[[list[Chunk]], Chunk]) -> Partitions[Chunk]:
+        """Join a few small chunks into one, and keep it."""
+
     def collect(self, function: Callable[..., Result], *args: Any) -> list[Result]:
         """List the result for each chunk, in order."""
 
@@ -82,6 +85,10 @@ class InMemory(Generic[Chunk]):
     def cached(self) -> InMemory[Chunk]:
         """Keep the transformed chunks."""
         return InMemory(list(self._run()), self._n_jobs)
+
+    def merged(self, join: Callable[[list[Chunk]], Chunk]) -> InMemory[Chunk]:
+        """Join a few small chunks into one, and keep it."""
+        return InMemory([join(list(self._run()))])
 
     def collect(self, function: Callable[..., Result], *args: Any) -> list[Result]:
         """List the result for each chunk, in order."""

@@ -1,0 +1,126 @@
+"""From terms and learned factors to the layout of the design matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import numpy as np
+import patsy
+
+from sklearn_plm._design.learning import Learned
+from sklearn_plm._design.terms import Smooth, Terms
+from sklearn_plm._fitting.layout import Layout, LinearTerm, check_width
+from sklearn_plm._smoothers.basis import SmoothTerm
+from sklearn_plm._smoothers.protocol import Backend
+
+
+def build_layout(terms: Terms, learned: Learned, backend: Backend, n: float) -> Layout:
+    """Lay out `terms` for about `n` rows' worth of information."""
+    linear = list(terms.linear)
+    smooths = []
+    for smooth in terms.smooths:
+        term, needs_main_effect = _resolve_by(smooth, linear, learned)
+        if smooth.by and needs_main_effect:
+            linear.append((smooth.by,))
+        smooths.append(term)
+        for name, key in zip(term.names, term.keys, strict=True):
+            if not learned.spreads[key].span:
+                raise ValueError(
+                    f"{name!r} is constant, at {learned.spreads[key].low:g}, so {term.label} "
+                    "cannot be estimated."
+                )
+    stand_ins = tuple(tuple(_stand_in(factor.key, learned) for factor in term) for term in linear)
+    if not (linear or smooths or terms.has_intercept):
+        raise ValueError("The model has no terms to estimate.")
+    return Layout.build(
+        _code_linear(stand_ins, terms.has_intercept),
+        backend.basis(smooths, learned.spreads, learned.rows, n),
+        tuple(factor.key for factor in terms.offsets),
+        terms.has_intercept,
+        learned.rows,
+    )
+
+
+def _resolve_by(smooth: Smooth, linear: Sequence[Any], learned: Learned) -> tuple[SmoothTerm, bool]:
+    """Return the full request, and whether the levels of `by` still need a linear term."""
+    if smooth.by is None:
+        return smooth.term, False
+    by = learned.factors[smooth.by.key]
+    alike = [learned.factors[term[0].key] for term in linear if len(term) == 1]
+    if by.levels is None:
+        if by.shape:
+            raise ValueError(f"by={by.name} gives several columns, in {smooth.term.label}.")
+        has_constant = all(factor.key != by.key for factor in alike)
+        return replace(smooth.term, by=by.key, has_constant=has_constant), False
+    labels = tuple(f"{smooth.term.label}[{level}]" for level in by.levels)
+    is_present = any(f.columns == by.columns and f.levels is not None for f in alike)
+    return replace(smooth.term, by=by.key, by_labels=labels), not is_present
+
+
+@dataclass(frozen=True)
+class _StandIn:
+    """Tells patsy a factor's type, so that it can choose contrasts without seeing rows."""
+
+    key: str
+    label: str
+    level_names: str
+    levels: tuple[Any, ...] | None
+    shape: tuple[int, ...]
+    contrast: Any
+    origin: None = None
+
+    def name(self) -> str:
+        return self.label
+
+    def memorize_passes_needed(self, state: dict[str, Any], eval_env: Any) -> int:
+        return 0
+
+    def eval(self, state: dict[str, Any], data: Any) -> Any:
+        if self.levels is None:
+            return np.zeros((1, *self.shape))
+        return patsy.builtins.C([self.levels[0]], self.contrast, self.levels)
+
+
+def _stand_in(key: str, learned: Learned) -> _StandIn:
+    factor, contrast = learned.factors[key], learned.contrasts.get(key)
+    if isinstance(contrast, list | np.ndarray):
+        contrast = patsy.ContrastMatrix(contrast, [f"[custom{i}]" for i in range(len(contrast[0]))])
+    # The levels' text keeps 1, 1.0 and True apart in the cache, where they compare equal.
+    return _StandIn(key, factor.name, repr(factor.levels), factor.levels, factor.shape, contrast)
+
+
+@lru_cache(maxsize=32)
+def _code_linear(
+    terms: tuple[tuple[_StandIn, ...], ...], has_intercept: bool
+) -> tuple[LinearTerm, ...]:
+    """Return the columns that patsy would make, in its order and under its names."""
+    check_width(
+        sum(prod(len(f.levels[1:]) if f.levels else prod(f.shape) for f in t) for t in terms)
+    )
+    listed = [patsy.INTERCEPT] * has_intercept + [patsy.Term(term) for term in terms]
+    try:
+        (info,) = patsy.design_matrix_builders(
+            [listed], lambda: iter([{}]), patsy.EvalEnvironment([])
+        )
+    except patsy.PatsyError as error:
+        raise ValueError(f"Cannot code the formula's factors: {error}") from None
+    names, coded = iter(info.column_names), []
+    for term, subterms in info.term_codings.items():
+        for subterm in subterms:
+            own = tuple(next(names) for _ in range(subterm.num_columns))
+            if not own:
+                raise ValueError(f"{term.name()} has a single level, so it explains nothing.")
+            if subterm.factors:
+                matrices = (subterm.contrast_matrices.get(factor) for factor in subterm.factors)
+                contrasts = tuple(matrix and matrix.matrix.astype(float) for matrix in matrices)
+                keys = tuple(factor.key for factor in subterm.factors)
+                coded.append(LinearTerm(term.name(), own, keys, contrasts))
+    if all(factor.key.startswith("column[") for term in terms for factor in term):
+        # Without a formula, coefficients follow the columns of X.
+        order = {term[0].key: position for position, term in enumerate(terms)}
+        coded.sort(key=lambda term: order[term.keys[0]])
+    return tuple(coded)

@@ -1,0 +1,135 @@
+"""Fisher scoring: one pass over the rows per step, and all other work on its sums."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import inf, sqrt
+
+import numpy as np
+
+from sklearn_plm._fitting.passes import Passes, WorkingSums, working_sums
+from sklearn_plm._fitting.problem import Problem
+from sklearn_plm._fitting.steps import Stepper
+from sklearn_plm._numerics.typing import Array
+
+# Thresholds on how far the predictor moves, as a weighted root mean square:
+_NEAR = 0.5  # the working weights are good enough to choose smoothing parameters by
+_DRIFT = 0.25  # they have changed enough since to choose again
+_STILL = 2e-3  # the last cross-products still serve, which saves time on many rows
+
+_SETTLED = 0.3  # in standard errors: after so short a step, smoothing stays as it is
+_LAST_TUNING_STEP = 20
+_MOST_HALVINGS = 40
+_PILOT_ROWS = 12_000
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where the iteration ended, with the loss and the Pearson statistic there."""
+
+    raw: Array
+    stepper: Stepper
+    passes: Passes
+    loss: float
+    pearson: float
+    n_iter: int
+    converged: bool
+
+
+def solve(problem: Problem) -> Solution:
+    """Fit the model, starting on many rows from a fit to a few of them."""
+    sample, family = problem.sample, problem.family
+    variance = family.variance(np.array(sample.mean_outcome))
+    wanted = max(_PILOT_ROWS, 40 * problem.layout.width, 400 / max(variance, 1e-9))
+    # An odd stride rarely falls in step with a pattern in the rows' order.
+    stride = int(sample.n_rows / wanted) | 1
+    if stride < 5 or _is_linear(problem):
+        return _iterate(problem, _null_start(problem), is_warm=_is_linear(problem))
+    pilot = replace(problem, sample=sample.thinned(stride, family), report=None)
+    if pilot.sample.n_rows < wanted / 10:
+        return _iterate(problem, _null_start(problem), is_warm=False)
+    start = _iterate(pilot, _null_start(problem), is_warm=False, is_pilot=True)
+    if not start.converged:
+        return _iterate(problem, _null_start(problem), is_warm=False)
+    return _iterate(problem, start.raw, is_warm=True)
+
+
+def _is_linear(problem: Problem) -> bool:
+    return problem.family.link_name == "identity"
+
+
+def _null_start(problem: Problem) -> Array:
+    sample, layout, link = problem.sample, problem.layout, problem.family.link
+    raw = np.zeros(layout.width)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        raw[0] = np.nan_to_num(link.forward(np.array(sample.mean_outcome)), posinf=0, neginf=0)
+    if layout.offsets:
+        raw[0] -= sample.rows.sum(lambda r: r.weights @ layout.offset(r.features)) / sample.n
+    return raw
+
+
+def _iterate(problem: Problem, raw: Array, is_warm: bool, is_pilot: bool = False) -> Solution:
+    passes = Passes(problem.sample, problem.layout, problem.family)
+    sums = passes.sum(working_sums, raw, True, True)
+    stepper = Stepper(problem, passes, sums, raw)
+    has_smooths = bool(problem.layout.smooths)
+    # With nothing to tune, the last steps are cheap and the estimate is defined exactly.
+    tol = problem.tol if has_smooths else problem.tol**3
+    movement, drift, length = 0.0 if is_warm else inf, inf, inf
+    previous = np.zeros_like(raw)
+    for n_iter in range(1, 1 + (8 if is_pilot else problem.max_iter)):
+        may_tune = has_smooths and (n_iter <= _LAST_TUNING_STEP or not stepper.has_chosen)
+        if may_tune and movement < _NEAR and drift > _DRIFT and not is_pilot:
+            stepper.choose_afresh()
+            drift = 0.0
+        elif may_tune and length > _SETTLED:
+            stepper.retune()
+        step = stepper.solve() - raw
+
+        pull = sums.gram @ step
+        gain = max(step @ pull, 0.0)
+        scale = problem.scale or _scale_floor(sums, raw, problem.sample.n)
+        length = sqrt(gain / scale)
+        movement = 0.0 if _is_linear(problem) else sqrt(gain / sums.gram[0, 0])
+        drift += movement
+        if problem.report:
+            problem.report(n_iter, sums.loss, length)
+        converged = length < tol or (is_pilot and movement < 0.1)
+        if converged and may_tune and not is_pilot and movement < _NEAR:
+            if stepper.is_stale() or not stepper.has_chosen:
+                converged, drift = False, inf
+        if converged or n_iter == problem.max_iter:
+            break
+
+        if n_iter > 5 and previous @ pull < -0.5 * gain:  # swinging back and forth
+            step /= 2
+        is_still = movement < _STILL and has_smooths and problem.sample.n_rows > _PILOT_ROWS
+        previous, sums = _advance(passes, raw, step, sums, is_still or _is_linear(problem))
+        raw = raw + previous
+        stepper.move_to(sums, raw)
+    if not converged:
+        step = np.zeros_like(raw)
+    change = step @ (sums.gram @ step - 2 * sums.score)
+    pearson = sums.pearson + change * _is_linear(problem)
+    return Solution(raw + step, stepper, passes, sums.loss + change, pearson, n_iter, converged)
+
+
+def _scale_floor(sums: WorkingSums, raw: Array, n: float) -> float:
+    """Estimate the dispersion, but no lower than rounding allows in a perfect fit."""
+    return sums.pearson / n + 1e-18 * abs(raw @ sums.gram @ raw) + 1e-300
+
+
+def _advance(
+    passes: Passes, raw: Array, step: Array, sums: WorkingSums, keep_gram: bool
+) -> tuple[Array, WorkingSums]:
+    """Take `step`, halving it while the loss is far above its quadratic forecast.
+
+    Robinson's equation minimises nothing, so the loss itself need not fall.
+    """
+    for _ in range(_MOST_HALVINGS):
+        arrived = passes.sum(working_sums, raw + step, not keep_gram)
+        allowed = 2 * step @ (sums.gram @ step - sums.score) + 1e-7 * abs(sums.loss) + 1e-6
+        if arrived.loss - sums.loss <= allowed:
+            break
+        step = step / 2
+    return step, arrived._replace(gram=sums.gram) if keep_gram else arrived

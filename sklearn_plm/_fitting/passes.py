@@ -1,0 +1,108 @@
+"""The pass over the rows that each scoring step makes. Its sums add over chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_plm._fitting.layout import Layout
+from sklearn_plm._fitting.sample import Sample
+from sklearn_plm._numerics.block import Block
+from sklearn_plm._numerics.families import Family, Working
+from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._numerics.typing import Array
+
+N_FOLDS = 5
+# Up to this many rows, the design is built once. Beyond, it exists one chunk at a time.
+_MOST_KEPT_ROWS = 50_000
+
+
+class WorkingSums(NamedTuple):
+    """Sums at one value of the coefficients, for the raw design D.
+
+    Attributes
+    ----------
+    gram : array or None
+        D'wD, with w the working weights, if it was asked for.
+    score : array
+        D'r, with r the rows' scores.
+    loss, pearson : float
+        The family's loss, and the Pearson statistic.
+    totals : array or None
+        The columns' totals under the prior weights, if they were asked for.
+    """
+
+    gram: Any
+    score: Array
+    loss: float
+    pearson: float
+    totals: Any = None
+
+
+class Batch(NamedTuple):
+    """A chunk of rows with its design matrix."""
+
+    rows: Rows
+    block: Block
+    offset: Array | float
+
+    def working(self, family: Family, coef: Array) -> Working:
+        """Linearise the likelihood at the raw coefficients `coef`."""
+        predictor = self.block.dot(coef)
+        predictor += self.offset
+        return family.working(predictor, self.rows.y, self.rows.weights)
+
+
+class Passes:
+    """Passes over one sample, for one design and family."""
+
+    def __init__(self, sample: Sample, layout: Layout, family: Family) -> None:
+        self._family = family
+        self._batches = sample.rows.map(_batch, layout)
+        if sample.n_rows <= _MOST_KEPT_ROWS:
+            self._batches = self._batches.cached()
+
+    def sum(self, function: Callable[..., Any], coef: Array, *args: Any) -> Any:
+        """Add up ``function(batch, family, coef, *args)`` over the chunks."""
+        return self._batches.sum(function, self._family, coef, *args)
+
+
+def _batch(rows: Rows, layout: Layout) -> Batch:
+    return Batch(rows, layout.expand(rows), layout.offset(rows.features))
+
+
+def working_sums(
+    batch: Batch, family: Family, coef: Array, with_gram: bool = True, with_totals: bool = False
+) -> WorkingSums:
+    """Return the sums for a scoring step."""
+    rows, block, _ = batch
+    mean, weights, _, score = batch.working(family, coef)
+    projected = block.project(np.array([score, rows.weights]) if with_totals else score[None])
+    return WorkingSums(
+        block.cross(block, weights) if with_gram else None,
+        projected[0],
+        family.loss(rows.y, mean) @ rows.weights,
+        ((rows.y - mean) ** 2 / family.variance(mean)) @ rows.weights,
+        projected[1] if with_totals else None,
+    )
+
+
+def fold_sums(batch: Batch, family: Family, coef: Array, seed: int) -> tuple[WorkingSums, ...]:
+    """Return the sums over each cross-validation fold, keeping clusters together."""
+    rows, block, offset = batch
+    shuffled = np.random.default_rng(seed).permutation(len(rows))
+    folds = (shuffled if rows.groups is None else rows.groups) % N_FOLDS
+    parts = (Rows({}, rows.y, rows.weights * (folds == fold)) for fold in range(N_FOLDS))
+    return tuple(working_sums(Batch(part, block, offset), family, coef) for part in parts)
+
+
+def binned_residuals(batch: Batch, family: Family, coef: Array) -> Array:
+    """Return D'(w e²) and D'(w² e²) per case, with e the working residuals."""
+    rows, block, _ = batch
+    mean, _, _, score = batch.working(family, coef)
+    pearson = rows.weights * (rows.y - mean) ** 2 / family.variance(mean)
+    return block.project(
+        np.array([pearson, score**2 / (1 if rows.copies is None else rows.copies)])
+    )

@@ -1,0 +1,167 @@
+"""What one scoring step decides: the smoothing parameters, then the coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from sklearn_plm._fitting import robinson
+from sklearn_plm._fitting.coordinates import Coordinates
+from sklearn_plm._fitting.passes import Passes, WorkingSums, binned_residuals, fold_sums
+from sklearn_plm._fitting.problem import Problem
+from sklearn_plm._fitting.robinson import Equation
+from sklearn_plm._numerics.linalg import positive_solver
+from sklearn_plm._numerics.typing import Array
+from sklearn_plm._smoothers.protocol import RIDGE, Sums, Targets
+
+# A linear column counts as a function of the smooth covariates if they leave less than this.
+_DETERMINED = 1e-5
+# Under separation a slope's variance grows without limit, and faster than the slope.
+_SEPARATED_INFLATION = 500.0
+
+
+@dataclass(frozen=True)
+class _Details:
+    passes: Passes
+    coordinates: Coordinates
+    raw: Array
+    slopes: Array
+    seed: int
+
+    def folds(self) -> list[Sums]:
+        return [
+            robinson.with_slopes_fixed(
+                self.coordinates.working_response(sums, self.raw), self.slopes
+            )
+            for sums in self.passes.sum(fold_sums, self.raw, self.seed)
+        ]
+
+    def binned_residuals(self) -> tuple[Array, Array]:
+        binned = self.coordinates.transform.T @ self.passes.sum(binned_residuals, self.raw).T
+        return tuple(binned[len(self.slopes) :].T)
+
+
+class Stepper:
+    """Holds the choices that carry over from one step to the next.
+
+    Attributes
+    ----------
+    tuning : array
+        The outcome's smoothing parameters.
+    own_smooths : array
+        Each linear column's smooth; zero until `choose_afresh`, and without partialling out.
+    coef : array
+        The latest model coefficients, as a column, with the intercept as an increment.
+    """
+
+    def __init__(self, problem: Problem, passes: Passes, sums: WorkingSums, raw: Array) -> None:
+        self._problem, self._passes = problem, passes
+        layout = problem.layout
+        totals = [sums.totals[span] for span in layout.smooth_spans]
+        self.smoother = problem.backend.smoother(layout.smooths, totals)
+        self.coordinates = Coordinates(layout, self.smoother, sums.gram)
+        self._p = self.coordinates.n_slopes
+        self.move_to(sums, raw)
+        self.first_gram = self._response.gram
+        self.coef = np.zeros((len(self.first_gram), 1))
+        self.own_smooths = np.zeros((len(self.first_gram) - self._p, self._p))
+        self.tuning = self.smoother.initial(self._columns())
+        self._variances_when_chosen: Array | None = None
+        self._reverted = np.zeros(self._p, bool)
+
+    @property
+    def has_chosen(self) -> bool:
+        """Whether `choose_afresh` has run."""
+        return self._variances_when_chosen is not None
+
+    @property
+    def raw_intercept(self) -> float:
+        """What the intercept in `coef` is an increment to."""
+        return self._raw[0]
+
+    def move_to(self, sums: WorkingSums, raw: Array) -> None:
+        """Take the working response at the raw coefficients `raw`."""
+        self._sums, self._raw = sums, raw
+        self._response = self.coordinates.working_response(sums, raw)
+
+    def solve(self) -> Array:
+        """Return the raw coefficients that solve the working problem."""
+        smooth = self.smoother.operator(self._columns(), self.tuning)
+        self.equation = Equation(self._response, self._p, smooth)
+        if self._variances_when_chosen is not None and self._problem.partial_out:
+            # A slope on its way to infinity must follow the likelihood, or it stalls unnoticed.
+            self._reverted = self.equation.variances > 2 * self._variances_when_chosen
+            self.own_smooths[:, self._reverted] = 0.0
+        self.coef = self.equation.solve(self.own_smooths, self.coef[: self._p])
+        raw = self.coordinates.transform @ self.coef[:, 0]
+        raw[0] += self._raw[0]
+        return raw
+
+    def retune(self, afresh: bool = False) -> None:
+        """Choose the outcome's smoothing, with the slopes held fixed once they are Robinson's."""
+        problem, slopes = self._problem, self.coef[: self._p]
+        if self.smoother.profiles_slopes and not (problem.partial_out and self.has_chosen):
+            sums = robinson.with_slopes_profiled(self._response, self._p)
+        elif self.has_chosen:
+            sums = robinson.with_slopes_fixed(self._response, slopes)
+        else:
+            return
+        n = problem.sample.n - self._p + len(self.coordinates.dropped)
+        details = _Details(self._passes, self.coordinates, self._raw, slopes, problem.seed)
+        outcome = Targets(sums, max(n, 2.0), problem.scale, details)
+        self.tuning = self.smoother.tune(outcome, None if afresh else self.tuning)
+
+    def choose_afresh(self) -> None:
+        """Smooth each linear column by its own parameters, then tune the outcome from scratch.
+
+        The outcome's earlier choice was made while the linear terms stood in for part of a curve.
+        """
+        if self._problem.partial_out and self._p:
+            self.own_smooths = self.smoother.smooth_each(self._columns())
+            self._drop_determined()
+        self._variances_when_chosen = None
+        self.solve()
+        self._variances_when_chosen = self.equation.variances * ~self.separated()
+        self.retune(afresh=True)
+
+    def is_stale(self) -> bool:
+        """Whether a column gave up its own smooth although it is not separated."""
+        return bool(self._reverted.any() and (self._reverted & ~self.separated()).any())
+
+    def unexplained(self, smooths: Array) -> Array:
+        """Return the share of each linear column's variance that `smooths` leave."""
+        gram, moments, squares = columns = self._columns().sums
+        variances = squares - moments[0] ** 2 / gram[0, 0]
+        return (columns.residual_squares(smooths) + RIDGE) / (variances.clip(0) + RIDGE)
+
+    def separated(self) -> Array:
+        """Flag the slopes whose information has drained away as they grew."""
+        variances, first = self.equation.variances, self.first_gram
+        flags = variances * first[self._p, self._p] > _SEPARATED_INFLATION
+        flags[self.coordinates.dropped] = False
+        if not flags.any():
+            return flags
+        inflation = self._rigid_variances(self._response.gram) / self._rigid_variances(first)
+        return (
+            flags & (inflation > _SEPARATED_INFLATION) & (self.coef[: self._p, 0] ** 2 < variances)
+        )
+
+    def _rigid_variances(self, gram: Array) -> Array:
+        """Return the slopes' variances if every curve were as smooth as it can be."""
+        directions = linalg.block_diag(np.eye(self._p), self.smoother.free)
+        information = directions.T @ gram @ directions
+        return positive_solver(information, RIDGE)(np.eye(len(information))).diagonal()[: self._p]
+
+    def _columns(self) -> Targets:
+        return Targets(robinson.linear_columns(self._response, self._p), self._problem.sample.n)
+
+    def _drop_determined(self) -> None:
+        determined = np.flatnonzero(self.unexplained(self.own_smooths) < _DETERMINED)
+        for slope in determined:
+            smooth = self.own_smooths[:, slope] * (abs(self.own_smooths[:, slope]) > 1e-2)
+            self.coordinates.drop(slope, np.append(np.arange(self._p) == slope, -smooth))
+            self.own_smooths[:, slope] = self.coef[slope] = 0.0
+        if len(determined):
+            self.move_to(self._sums, self._raw)

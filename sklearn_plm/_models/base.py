@@ -1,0 +1,283 @@
+"""The part of ``fit`` that all models share, and what they hand to the tests."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_plm._design.chunks import MISSING_OPTIONS
+from sklearn_plm._design.coding import build_layout
+from sklearn_plm._design.encoder import Encoder, columns_of
+from sklearn_plm._design.factors import Factor
+from sklearn_plm._design.table import Table, read_table
+from sklearn_plm._design.terms import Terms, distinct, split_formula, terms_of_formula
+from sklearn_plm._fitting.examination import PREDICTOR, Covariate, Examination
+from sklearn_plm._fitting.layout import Layout
+from sklearn_plm._fitting.record import Fit
+from sklearn_plm._fitting.sample import Sample
+from sklearn_plm._models.pickling import PlainPickle
+from sklearn_plm._models.preparation import MODELLED, Inputs, Prepared, Recipe, prepare
+from sklearn_plm._models.state import FittedState, predictor
+from sklearn_plm._numerics.families import Family
+from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._numerics.threads import single_threaded_blas
+from sklearn_plm._reports import advice
+from sklearn_plm._reports.facts import Facts
+from sklearn_plm._smoothers.protocol import Backend
+from sklearn_plm._smoothers.spline import SplineBackend, spline_counterparts
+from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
+
+
+class BaseModel(PlainPickle, BaseEstimator, ABC):
+    """Reads the data, deals with weights and missing outcomes, and keeps the result."""
+
+    formula: str | None
+    missing: str
+    propensity: Any
+    auxiliary_features: Sequence[Any] | None
+    weight_type: str
+    cov_type: str
+    random_state: Any
+    _WEIGHT_TYPES: ClassVar[tuple[str, ...]] = ("sampling", "frequency")
+    _state: FittedState
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments untouched, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, or pandas, polars or Dask frame, of shape (n_samples, n_features)
+            The covariates. Columns that the model does not use may hold anything.
+        y : array-like of shape (n_samples,), optional
+            The outcome. It may be left out if the formula names it; if both exist, they must
+            agree. NaN, None and ``pd.NA`` mean missing.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights of the kind that `weight_type` names. A row of weight zero takes no part.
+        groups : array-like of shape (n_samples,), optional
+            Cluster labels, for cluster-robust standard errors.
+
+        Returns
+        -------
+        self
+            The fitted model. If fitting fails, the model stays as it was.
+        """
+        self._check_parameters(groups)
+        inputs = Inputs(read_table(X), y, sample_weight, groups)
+        with single_threaded_blas():
+            recipe = self._recipe(inputs.table)
+            prepared = prepare(inputs, recipe)
+            sample, facts = self._weigh(inputs, recipe, prepared)
+            layout = build_layout(recipe.terms, prepared.learned, self._backend(), sample.n)
+            fit = self._estimate(sample, layout, facts, recipe)
+        _warn_of_trouble(fit, facts)
+
+        learned, table = prepared.learned, inputs.table
+        factors = tuple(learned.factors[factor.key] for factor in recipe.terms.factors)
+        kinds = {name: learned.kinds[name] for name in columns_of(factors)}
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._state = FittedState(Encoder(table.names, table.is_named, kinds, factors), fit, facts)
+        self._publish(fit, learned.classes)
+        self.n_features_in_ = len(table.names)
+        if table.is_named:
+            self.feature_names_in_ = np.array(table.names, dtype=object)
+        return self
+
+    @abstractmethod
+    def _family(self) -> Family:
+        """Return the outcome's distribution."""
+
+    @abstractmethod
+    def _terms_of_columns(self, table: Table, left_out: Sequence[str]) -> Terms:
+        """Return the terms when there is no formula."""
+
+    @abstractmethod
+    def _check_terms(self, terms: Terms) -> Terms:
+        """Refuse or adjust a formula's terms."""
+
+    @abstractmethod
+    def _estimate(self, sample: Sample, layout: Layout, facts: Facts, recipe: Recipe) -> Fit:
+        """Estimate the coefficients and their covariance."""
+
+    def _backend(self) -> Backend:
+        return SplineBackend()
+
+    def _method(self) -> str:
+        """Describe the estimation method, for the summary."""
+        return ""
+
+    def _n_jobs(self) -> int | None:
+        return None
+
+    def _publish(self, fit: Fit, classes: Any) -> None:
+        has_intercept = fit.layout.has_intercept
+        self.coef_ = fit.coef[int(has_intercept) :].copy()
+        self.intercept_ = float(fit.coef[0]) if has_intercept else 0.0
+        self.edf_, self.deviance_, self.aic_ = float(fit.edf), float(fit.deviance), float(fit.aic)
+
+    def _check_parameters(self, groups: Any) -> None:
+        if self.formula is not None and not isinstance(self.formula, str):
+            raise ValueError(f"formula must be a string or None; got {self.formula!r}.")
+        check_option("missing", self.missing, MISSING_OPTIONS)
+        check_option("weight_type", self.weight_type, self._WEIGHT_TYPES)
+        check_option("cov_type", self.cov_type, ("auto", "model", "sandwich"))
+        for name in "propensity", "auxiliary_features":
+            if getattr(self, name) is not None and self.missing not in MODELLED:
+                raise ValueError(
+                    f'{name} has no use with missing="{self.missing}". Choose missing="ipw", '
+                    '"aipw" or "impute".'
+                )
+        if groups is not None and self.cov_type == "model":
+            raise ValueError('cov_type="model" would ignore groups. Use "auto" or "sandwich".')
+
+    def _seed(self) -> int:
+        """Return a seed that is the same every time unless `random_state` is a generator."""
+        if self.random_state is None or isinstance(self.random_state, Integral):
+            return int(self.random_state or 0)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _recipe(self, table: Table) -> Recipe:
+        features = self.auxiliary_features
+        listed = [] if features is None else [features] if np.isscalar(features) else features
+        auxiliary = [table.name_of(feature, "auxiliary_features") for feature in listed]
+        if self.formula is None:
+            terms, outcome = self._terms_of_columns(table, auxiliary), None
+        else:
+            terms = self._check_terms(terms_of_formula(self.formula, table.names))
+            outcome = split_formula(self.formula)[0]
+        family = self._family()
+        return Recipe(
+            terms,
+            outcome,
+            family,
+            family.name == "binomial",
+            self.missing,
+            self.propensity,
+            auxiliary,
+            self.weight_type == "frequency",
+            self._seed(),
+            self._n_jobs(),
+        )
+
+    def _weigh(self, inputs: Inputs, recipe: Recipe, prepared: Prepared) -> tuple[Sample, Facts]:
+        """Put the weights on the scale of information, and choose the kind of covariance."""
+        learned, family = prepared.learned, recipe.family
+        is_precision = self.weight_type == "precision"
+        sample = observed = Sample.of(prepared.rows, family, None if is_precision else 1.0)
+        if prepared.observed is not None and prepared.observed is not prepared.rows:
+            # Stand-ins for missing outcomes are no new data.
+            observed = Sample.of(prepared.observed, family)
+            sample = Sample.of(prepared.rows, family, observed.n / sample.n)
+        if sample.n_rows < 2:
+            raise ValueError(f"{type(self).__name__} cannot be fitted to 1 sample.")
+
+        is_uneven = self.weight_type == "sampling" and sample.largest_weight > 1 + 1e-9
+        needs_sandwich = is_uneven or learned.n_groups or prepared.observed is not None
+        is_auto_sandwich = self.cov_type == "auto" and (needs_sandwich or family.name == "poisson")
+        facts = Facts(
+            estimator=type(self).__name__,
+            formula=self.formula,
+            outcome_code=recipe.outcome_code,
+            method=self._method(),
+            outcome=learned.outcome_name,
+            event=None if learned.classes is None else learned.classes.tolist()[1],
+            missing=self.missing,
+            weight_type=None if inputs.sample_weight is None else self.weight_type,
+            is_sandwich=self.cov_type == "sandwich" or bool(is_auto_sandwich),
+            n_given=learned.counts.given,
+            n_zero_weight=learned.counts.zero_weight,
+            n_incomplete=learned.counts.incomplete,
+            n_missing=learned.counts.missing_outcome,
+            n_groups=learned.n_groups,
+            n_effective=float(sample.n_rows if is_precision else observed.n),
+            largest_weight=float(observed.largest_weight),
+        )
+        return replace(sample, n_groups=learned.n_groups, influences=prepared.influences), facts
+
+    @property
+    def _fitted(self) -> FittedState:
+        if "_state" not in vars(self):
+            check_is_fitted(self)
+        return self._state
+
+    def _read_again(self, inputs: Inputs, missing: str, extra: Sequence[Factor] = ()) -> Prepared:
+        """Encode rows with outcomes as in ``fit``, dealing with gaps as `missing` says."""
+        encoder = self._fitted.encoder
+        recipe = self._recipe(Table(None, encoder.names, encoder.is_named))
+        recipe = replace(recipe, missing=missing, classes=getattr(self, "classes_", False))
+        is_kernel = not isinstance(self._backend(), SplineBackend)
+        return prepare(inputs, recipe, encoder.factors, extra, with_spreads=is_kernel)
+
+    def _examine(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        covariates: Sequence[Any] | None = None,
+    ) -> Examination:
+        """Return the rows of `X` beside their predictions, for testing against `covariates`."""
+        encoder, fit, facts = self._fitted.encoder, self._state.fit, self._state.facts
+        table = encoder.align(X, facts.estimator)
+        names = encoder.columns
+        if covariates is not None:
+            names = tuple(table.name_of(covariate, "covariates") for covariate in covariates)
+        factors = {name: _covariate_factor(encoder, name) for name in names}
+        missing = "ipw" if facts.missing in MODELLED else facts.missing
+        inputs = Inputs(table, y, sample_weight, groups)
+        prepared = self._read_again(inputs, missing, distinct(factors.values()))
+        learned, layout = prepared.learned, fit.layout
+        if not isinstance(self._backend(), SplineBackend):
+            layout = replace(layout, smooths=spline_counterparts(layout.smooths, learned.spreads))
+        weighting = "none" if sample_weight is None else self.weight_type
+        given, *unused = learned.counts
+        return Examination(
+            prepared.rows.map(_with_predictor, fit).cached(),
+            layout,
+            fit.family,
+            {name: Covariate(f.key, learned.factors[f.key].levels) for name, f in factors.items()},
+            given - sum(unused),
+            weighting if prepared.observed is None else "sampling",
+            learned.n_groups,
+            prepared.influences,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags
+
+
+def _covariate_factor(encoder: Encoder, name: str) -> Factor:
+    """Take a column as categorical if the model does, and as it stands otherwise."""
+    return encoder.categorical_factor(name) or Factor.of_column(name, "covariate")
+
+
+def _with_predictor(rows: Rows, fit: Fit) -> Rows:
+    features = {**rows.features, PREDICTOR: predictor(fit, rows.features, len(rows))}
+    return replace(rows, features=features)
+
+
+def _warn_of_trouble(fit: Fit, facts: Facts) -> None:
+    for message, category in (
+        (advice.collinearity(fit, facts), CollinearityWarning),
+        (advice.separation(fit), SeparationWarning),
+        (advice.non_convergence(fit), ConvergenceWarning),
+    ):
+        if message:
+            warnings.warn(message, category, stacklevel=3)

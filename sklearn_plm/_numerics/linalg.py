@@ -1,0 +1,53 @@
+"""Small dense linear algebra, calling LAPACK directly where numpy's checks would dominate."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sklearn_plm._numerics.typing import Array
+
+
+def positive_solver(matrix: Array, diagonal: Array | float) -> Callable[[Array], Array]:
+    """Return a solver for `matrix` + diag(`diagonal`), with `matrix` positive semidefinite."""
+    size = len(matrix)
+    shifted = matrix.copy()
+    shifted.ravel()[:: size + 1] += diagonal
+    factor, failed = lapack.dpotrf(shifted.T, clean=False)
+    jitter = 1e-14 * abs(matrix).max() if failed else 0.0
+    while failed and 0 < jitter < np.inf:  # rounding took a singular matrix below zero
+        factor, failed = lapack.dpotrf(shifted + jitter * np.eye(size), clean=False)
+        jitter *= 100
+    return lambda right: lapack.dpotrs(factor, right)[0]
+
+
+def solve(matrix: Array, right: Array) -> Array:
+    """Solve a general square system, which may be empty."""
+    return lapack.dgesv(matrix, right)[2] if len(matrix) else right
+
+
+def dependent_columns(gram: Array, tolerance: float) -> dict[int, Array]:
+    """Find each column that earlier ones determine, and the combination that vanishes.
+
+    A column is determined if they leave less than `tolerance` of its sum of squares.
+    """
+    norms = np.sqrt(gram.diagonal().clip(0))
+    norms[norms == 0] = 1.0
+    unit = gram / norms / norms[:, None]
+    kept = np.arange(len(gram))
+    found = {}
+    while len(kept):
+        factor, failed = lapack.dpotrf(unit)
+        small = factor.diagonal() ** 2 < tolerance
+        if failed:
+            small[failed - 1 :] = True
+        if not small.any():
+            break
+        at = int(small.argmax())
+        multiples = solve(unit[:at, :at], unit[:at, at])
+        combination = np.zeros(len(gram))
+        combination[kept[: at + 1]] = np.append(multiples * (abs(multiples) > 1e-5), -1.0)
+        found[int(kept[at])] = combination / norms
+        kept = np.delete(kept, at)
+        unit = np.delete(np.delete(unit, at, 0), at, 1)
+    return found

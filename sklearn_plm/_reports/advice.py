@@ -1,0 +1,115 @@
+"""What needs attention in a fit, in words. Each function gives None, or nothing, if all is well."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from scipy import special
+
+from sklearn_plm._fitting.record import Fit
+from sklearn_plm._fitting.smooth_tests import components
+from sklearn_plm._reports.facts import Facts
+
+_MOST_NAMES = 8
+_FEW_GROUPS = 30
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(repr, names[:_MOST_NAMES])) + more
+
+
+def collinearity(fit: Fit, facts: Facts) -> str | None:
+    """Name the terms that the rows cannot tell apart."""
+    aliasing = fit.aliasing
+    if not aliasing.dropped and not aliasing.curves:
+        return None
+    flagged = [name for name, flag in zip(fit.names, aliasing.involved, strict=True) if flag]
+    names = [name for name in flagged if name != "Intercept"] + list(aliasing.curves)
+    n_terms = len(fit.names) + len(fit.layout.curve_labels)
+    cause = "A column may be constant, repeated, a level with no rows, or also inside s()."
+    if facts.n_observed < n_terms:
+        cause = f"There are fewer rows ({facts.n_observed}) than terms ({n_terms})."
+    return (
+        f"These terms are collinear, and have no estimates of their own: {_listed(names)}. "
+        f"{cause} Predictions take the redundant columns' coefficients as zero."
+    )
+
+
+def separation(fit: Fit) -> str | None:
+    """Name the terms that predict some outcomes perfectly."""
+    if not fit.separated.any():
+        return None
+    return (
+        f"Separation: {_listed(fit.separating) or 'the intercept'} can predict the outcome "
+        "perfectly for some rows, so the coefficients concerned have no finite estimate and "
+        "their intervals are infinite. Merge rare levels, or remove the term or those rows."
+    )
+
+
+def non_convergence(fit: Fit) -> str | None:
+    """Say that the iteration was cut short, unless separation explains it."""
+    if fit.converged or fit.separated.all():
+        return None
+    return f"The fit did not converge in {fit.n_iter} steps. Raise max_iter, or simplify the model."
+
+
+def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
+    """Return everything that needs attention."""
+    found = [collinearity(fit, facts), separation(fit), non_convergence(fit)]
+    if fit.smoothing is not None and not fit.separated.all():
+        found += [*_curves(fit), _nearly_determined(fit)]
+    return tuple(filter(None, [*found, *_sampling(fit, facts)]))
+
+
+def _curves(fit: Fit) -> Iterator[str]:
+    assert fit.smoothing is not None
+    smoothing, sums = fit.smoothing, fit.smoothing.sums
+    terms = [basis.term for basis in fit.layout.smooths for _ in basis.term.curve_labels]
+    for curve, (label, term) in enumerate(zip(fit.layout.curve_labels, terms, strict=True)):
+        edf, size = smoothing.edf[curve], smoothing.sizes[curve]
+        left = components(sums, curve, sums.score, fit.scale)[:16]
+        is_penalised = sums.penalty.any()
+        if len(left) and special.chdtrc(len(left), left @ left) < 0.002 and not term.monotone:
+            setting = "smoothing is too heavy" if is_penalised else "bandwidth is too wide"
+            yield f"{label} leaves a pattern in the residuals: the {setting} for these data."
+        elif edf < 1.1 + term.has_constant and len(term.keys) == 1 and not term.period:
+            yield f"{label} is close to a straight line (edf {edf:.2f}); a linear term would do."
+        elif is_penalised and size > 1 and edf > 0.85 * size:
+            yield (
+                f"{label} uses {edf:.1f} of its {size} degrees of freedom, so its basis may be "
+                "too small. Raise k in s(), or n_basis."
+            )
+
+
+def _nearly_determined(fit: Fit) -> str | None:
+    assert fit.smoothing is not None
+    flags = (fit.smoothing.unexplained < 0.1) & ~fit.aliasing.involved[1:] & ~fit.separated[1:]
+    if not flags.any():
+        return None
+    return (
+        f"The smooth covariates nearly determine {_listed(np.array(fit.layout.names, object)[flags])}: "
+        "they explain over 90% of the variation, so the slope rests on the little that is left."
+    )
+
+
+def _sampling(fit: Fit, facts: Facts) -> Iterator[str]:
+    is_sampled = facts.weight_type in (None, "sampling")
+    share = facts.largest_weight / facts.n_observed
+    is_dominated = facts.n_effective < 0.25 * facts.n_observed or (
+        share > 0.1 and facts.largest_weight > 5
+    )
+    if is_sampled and is_dominated:
+        yield (
+            f"A few weights dominate: {facts.n_observed:,} rows count as {facts.n_effective:,.0f}, "
+            f"and one holds {share:.0%} of the weight. The intervals may be too narrow."
+        )
+    if 0 < facts.n_groups < _FEW_GROUPS:
+        yield f"With only {facts.n_groups} groups, cluster-robust intervals may be too narrow."
+    if fit.family.name == "poisson" and fit.scale > 1.5:
+        yield (
+            f"The counts vary {fit.scale:.1f} times as much as a Poisson law allows. The standard "
+            "errors take that into account."
+        )

@@ -1,0 +1,48 @@
+"""Facts about how a model was fitted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The options in force, and what became of the rows.
+
+    Attributes
+    ----------
+    outcome_code : str or None
+        The left of the formula.
+    event : object or None
+        The class whose probability is modelled.
+    weight_type : str or None
+        None if no weights were given.
+    n_given, n_zero_weight, n_incomplete, n_missing : int
+        The rows given; of those, the ones with weight zero; of the rest, the ones that lack a
+        covariate; and of the rest, the ones that lack the outcome.
+    n_effective : float
+        Kish's effective size of the observed rows.
+    largest_weight : float
+        As a multiple of their mean weight.
+    """
+
+    estimator: str
+    formula: str | None
+    outcome_code: str | None
+    method: str
+    outcome: str
+    event: Any
+    missing: str
+    weight_type: str | None
+    is_sandwich: bool
+    n_given: int
+    n_zero_weight: int
+    n_incomplete: int
+    n_missing: int
+    n_groups: int
+    n_effective: float
+    largest_weight: float
+
+    @property
+    def n_observed(self) -> int:
+        """The rows that took part with an observed outcome."""
+        return self.n_given - self.n_zero_weight - self.n_incomplete - self.n_missing

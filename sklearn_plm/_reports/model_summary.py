@@ -1,0 +1,52 @@
+"""The summary of a fitted model."""
+
+from __future__ import annotations
+
+from sklearn_plm._fitting.record import Fit
+from sklearn_plm._reports import advice, tables
+from sklearn_plm._reports.facts import Facts
+from sklearn_plm._reports.summary import Summary
+
+_TREATMENTS = {
+    "drop": "dropped",
+    "ipw": "inverse probability weighting",
+    "aipw": "augmented inverse probability weighting",
+    "impute": "imputed",
+}
+_RATIOS = {"logit": ("Odds ratios", "odds_ratio"), "log": ("Rate ratios", "rate_ratio")}
+
+
+def summarise(fit: Fit, facts: Facts, confidence_level: float) -> Summary:
+    """Gather the facts, the tables and the advice."""
+    coefficients = tables.coefficients(fit, confidence_level)
+    found = {f"Coefficients, with {100 * confidence_level:g}% intervals": coefficients}
+    if fit.family.link_name in _RATIOS and fit.layout.names:
+        caption, column = _RATIOS[fit.family.link_name]
+        found[caption] = tables.ratios(coefficients, column)
+    if fit.layout.smooths:
+        found["Smooth terms"] = tables.smooths(fit)
+    return Summary(facts.estimator, _facts(fit, facts), found, advice.notes(fit, facts))
+
+
+def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
+    outcome = facts.outcome if facts.event is None else f"{facts.outcome} = {facts.event!r}"
+    errors = "sandwich" if facts.is_sandwich else "model-based"
+    is_weighted = facts.weight_type == "sampling" or (facts.n_missing and facts.missing != "drop")
+    lines = {
+        "Formula": facts.formula,
+        "Outcome": f"{outcome} ({fit.family.name}, {fit.family.link_name} link)",
+        "Method": facts.method,
+        "Rows observed": f"{facts.n_observed:,} of {facts.n_given:,}",
+        "Outcomes missing": facts.n_missing
+        and f"{facts.n_missing:,} ({_TREATMENTS[facts.missing]})",
+        "Covariates missing": facts.n_incomplete and f"{facts.n_incomplete:,} rows (dropped)",
+        "Weight zero": facts.n_zero_weight and f"{facts.n_zero_weight:,} rows",
+        "Weights": facts.weight_type,
+        "Effective sample size": (is_weighted or facts.weight_type) and f"{facts.n_effective:,.1f}",
+        "Largest weight": is_weighted and f"{facts.largest_weight:.3g} times the mean",
+        "Standard errors": f"clustered, {facts.n_groups:,} groups" if facts.n_groups else errors,
+        "Scale": fit.scale != 1 and f"{fit.scale:.4g}",
+        "Deviance": f"{fit.deviance:.6g} with {fit.edf:.3g} effective parameters",
+        "AIC": f"{fit.aic:.6g}",
+    }
+    return {label: str(value) for label, value in lines.items() if value}

@@ -1,0 +1,1 @@
+"""Spline and kernel backends, behind the protocol in `protocol`."""

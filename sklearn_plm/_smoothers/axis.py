@@ -1,0 +1,117 @@
+"""B-splines along one covariate, tabulated as one polynomial per cell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import factorial
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from sklearn_plm._numerics.block import RUN
+from sklearn_plm._numerics.jit import jit
+from sklearn_plm._numerics.typing import Array
+
+
+@dataclass(frozen=True)
+class Axis:
+    """B-splines in ``(x - origin) / span``, continued as straight lines outside [0, 1].
+
+    Attributes
+    ----------
+    origin, span : float
+        The start and the length of the covariate's range, or of its period.
+    breaks : array
+        The edges of the cells, from 0 to 1.
+    table : array of shape (n_runs, n_cells + 2, degree + 1, RUN)
+        Taylor coefficients of the B-splines that are not zero in each cell. The first and the
+        last cell lie outside the range.
+    cyclic : bool
+        Whether the covariate wraps around instead.
+    """
+
+    origin: float
+    span: float
+    breaks: Array
+    table: Array
+    cyclic: bool = False
+
+    @property
+    def degree(self) -> int:
+        """The degree of the polynomials."""
+        return self.table.shape[2] - 1
+
+    @property
+    def size(self) -> int:
+        """The number of B-splines."""
+        return len(self.breaks) - 1 + self.degree
+
+    def fill(self, x: Array, first_column: int, starts: Array, values: Array) -> None:
+        """Write the B-splines at `x` as runs, numbering columns from `first_column`."""
+        unit = np.subtract(x, self.origin, dtype=float)
+        if self.cyclic:
+            unit %= self.span
+        _evaluate(unit, 1 / self.span, self.breaks, self.table, first_column, starts, values)
+
+    def runs(self, x: Array) -> tuple[Array, Array]:
+        """Return the B-splines at `x` as starts and values."""
+        starts = np.empty((len(self.table), len(x)), np.uint32)
+        values = np.empty((len(self.table), len(x), RUN))
+        self.fill(x, 0, starts, values)
+        return starts, values
+
+
+def b_splines(breaks: Array, degree: int, cyclic: bool) -> BSpline:
+    """Return all B-splines on `breaks`, which must be evenly spaced if `cyclic`."""
+    margin = np.arange(1, degree + 1) * (breaks[1] if cyclic else 0.0)
+    knots = np.concatenate([-margin[::-1], breaks, 1 + margin])
+    return BSpline.construct_fast(knots, np.eye(len(knots) - degree - 1), degree)
+
+
+def tabulate(breaks: Array, degree: int, cyclic: bool = False) -> Array:
+    """Return the `Axis.table` of the B-splines on `breaks`."""
+    splines = b_splines(breaks, degree, cyclic)
+    n_cells, n_runs = len(breaks) - 1, degree // RUN + 1
+    left_edge = np.r_[0, 0 : n_cells + 1]
+    columns = np.minimum(left_edge, n_cells - 1)[:, None] + np.arange(degree + 1)
+    table = np.zeros((n_cells + 2, degree + 1, n_runs * RUN))
+    for power in range(degree + 1):
+        derivative = splines(breaks, power)[left_edge[:, None], columns]
+        table[:, power, : degree + 1] = derivative / factorial(power)
+    table[[0, -1], 2:] = 0
+    return table.reshape(n_cells + 2, degree + 1, n_runs, RUN).transpose(2, 0, 1, 3).copy()
+
+
+@jit
+def _evaluate(
+    x: Array,
+    inverse_span: float,
+    breaks: Array,
+    table: Array,
+    first_column: int,
+    starts: Array,
+    values: Array,
+) -> None:
+    n_runs, _, n_powers, _ = table.shape
+    # Counting the breaks passed, one break at a time, vectorises where a search would branch.
+    cells = np.zeros(len(x), np.uint32)
+    for row in range(len(x)):
+        x[row] *= inverse_span
+    for edge in breaks:
+        for row in range(len(x)):
+            cells[row] += np.uint32(x[row] >= edge)
+    for run in range(n_runs):
+        for row in range(len(x)):
+            cell = cells[row]
+            below = max(np.int64(cell) - 1, 0)
+            distance = x[row] - breaks[np.uint64(below)]
+            v0 = v1 = v2 = v3 = 0.0
+            for step in range(n_powers):
+                power = np.uint64(n_powers - 1 - step)
+                v0 = v0 * distance + table[run, cell, power, 0]
+                v1 = v1 * distance + table[run, cell, power, 1]
+                v2 = v2 * distance + table[run, cell, power, 2]
+                v3 = v3 * distance + table[run, cell, power, 3]
+            starts[run, row] = first_column + min(below, len(breaks) - 2) + RUN * run
+            values[run, row, 0], values[run, row, 1] = v0, v1
+            values[run, row, 2], values[run, row, 3] = v2, v3

@@ -1,0 +1,158 @@
+"""What a smooth term asks for, and the columns that represent it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Protocol
+
+import numpy as np
+
+from sklearn_plm._numerics.block import RUN
+from sklearn_plm._numerics.typing import Array
+from sklearn_plm._smoothers.axis import Axis
+
+
+@dataclass(frozen=True)
+class SmoothTerm:
+    """A request for a smooth, whatever the backend.
+
+    Attributes
+    ----------
+    label : str
+        The term's name in tables, such as ``s(age)``.
+    names, keys : tuple of str
+        The covariates, as the user wrote them and as the rows' features hold them.
+    k, degree, penalty, period, monotone
+        The options of ``s()``; None where left out.
+    by : str or None
+        The key of the feature that multiplies the smooth, or splits it by level.
+    by_labels : tuple of str or None
+        A label for each level's curve, if `by` is categorical.
+    has_constant : bool
+        Whether the curve carries its own level, because no linear term does.
+    """
+
+    label: str
+    names: tuple[str, ...]
+    keys: tuple[str, ...]
+    k: int | None = None
+    degree: int | None = None
+    penalty: int | None = None
+    period: float | None = None
+    monotone: str | None = None
+    by: str | None = None
+    by_labels: tuple[str, ...] | None = None
+    has_constant: bool = False
+
+    @property
+    def curve_labels(self) -> tuple[str, ...]:
+        """A label for each curve of the term."""
+        return self.by_labels or (self.label,)
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether each curve has mean zero. A varying coefficient does not."""
+        return self.by is None or self.by_labels is not None
+
+
+class Piece(Protocol):
+    """Basis functions that sum to one everywhere, few of them non-zero in any row."""
+
+    @property
+    def size(self) -> int:
+        """The number of functions."""
+
+    @property
+    def n_runs(self) -> int:
+        """The number of runs in a row."""
+
+    def fill(self, covariates: Sequence[Array], first: int, starts: Array, values: Array) -> None:
+        """Write the functions as runs, numbering columns from `first`."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Products of B-splines along the covariates at `positions`; the last varies fastest."""
+
+    positions: tuple[int, ...]
+    axes: tuple[Axis, ...]
+
+    @cached_property
+    def size(self) -> int:
+        return prod(axis.size for axis in self.axes)
+
+    @cached_property
+    def n_runs(self) -> int:
+        return prod(axis.degree + 1 for axis in self.axes[:-1]) * len(self.axes[-1].table)
+
+    def fill(self, covariates: Sequence[Array], first: int, starts: Array, values: Array) -> None:
+        filled, stride = len(self.axes[-1].table), self.axes[-1].size
+        self.axes[-1].fill(covariates[self.positions[-1]], first, starts[:filled], values[:filled])
+        for axis, position in zip(self.axes[-2::-1], self.positions[-2::-1], strict=True):
+            outer_starts, outer_values = axis.runs(covariates[position])
+            # Backwards, so that the runs being multiplied are the last to be overwritten.
+            for entry in range(axis.degree, -1, -1):
+                target = slice(entry * filled, (entry + 1) * filled)
+                factor = outer_values[entry // RUN, :, entry % RUN]
+                np.einsum("rij,i->rij", values[:filled], factor, out=values[target])
+                starts[target] = starts[:filled] + (outer_starts[0] + entry) * stride
+            filled *= axis.degree + 1
+            stride *= axis.size
+
+
+@dataclass(frozen=True)
+class SmoothBasis:
+    """The columns of one smooth term: for each curve in turn, each piece in turn.
+
+    Attributes
+    ----------
+    term : SmoothTerm
+        The request.
+    pieces : tuple of Piece
+        The parts whose sum is a curve.
+    ranges : array of shape (n_covariates, 2)
+        The lowest and highest value of each covariate in the fitted rows.
+    """
+
+    term: SmoothTerm
+    pieces: tuple[Piece, ...]
+    ranges: Array
+
+    @cached_property
+    def curve_size(self) -> int:
+        """The number of columns of one curve."""
+        return sum(piece.size for piece in self.pieces)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of columns."""
+        return self.curve_size * len(self.term.curve_labels)
+
+    @cached_property
+    def n_runs(self) -> int:
+        """The number of runs in a row."""
+        return sum(piece.n_runs for piece in self.pieces)
+
+    def fill_curve(
+        self, covariates: Sequence[Array], first: int, starts: Array, values: Array
+    ) -> None:
+        """Write the first curve's entries as runs, numbering columns from `first`."""
+        run = 0
+        for piece in self.pieces:
+            runs = slice(run, run + piece.n_runs)
+            piece.fill(covariates, first, starts[runs], values[runs])
+            run, first = runs.stop, first + piece.size
+
+    def fill(self, features: Mapping[str, Array], first: int, starts: Array, values: Array) -> None:
+        """Write the term's entries likewise."""
+        self.fill_curve([features[key] for key in self.term.keys], first, starts, values)
+        if self.term.by is None:
+            return
+        by = features[self.term.by]
+        if self.term.by_labels is None:
+            values *= by[:, None]
+        else:
+            starts += by.astype(np.uint32) * self.curve_size

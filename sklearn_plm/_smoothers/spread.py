@@ -1,0 +1,64 @@
+"""A small summary of where a covariate's values lie, from which knots and grids are placed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sklearn_plm._numerics.typing import Array
+
+_MOST_POINTS = 256
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Sorted distinct values, the extremes included, each standing for `counts` of them.
+
+    Only distinct values count. So repeated rows and weights move no knot, and a value that
+    most rows share does not use up the knots.
+    """
+
+    values: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, x: Array) -> Spread:
+        """Summarise one chunk."""
+        ordered = np.sort(x)
+        distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
+        values = distinct
+        if len(distinct) > _MOST_POINTS:
+            values = distinct[np.arange(_MOST_POINTS) * (len(distinct) - 1) // (_MOST_POINTS - 1)]
+        return cls(values.astype(float), np.full(len(values), len(distinct) / max(len(values), 1)))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Spread]) -> Spread:
+        """Combine the summaries of several chunks."""
+        if len(parts) == 1:
+            return parts[0]
+        values, first = np.unique(np.concatenate([p.values for p in parts]), return_index=True)
+        return cls(values, np.concatenate([part.counts for part in parts])[first])
+
+    @property
+    def low(self) -> float:
+        """The smallest value."""
+        return float(self.values[0])
+
+    @property
+    def span(self) -> float:
+        """The length of the range."""
+        return float(self.values[-1] - self.values[0])
+
+    def unit_quantiles(self, count: int) -> Array:
+        """Return `count` evenly spaced quantiles, with the range scaled to [0, 1]."""
+        ranks = np.cumsum(self.counts) - self.counts / 2
+        levels = np.linspace(ranks[0], ranks[-1], count)
+        return np.interp(levels, ranks, (self.values - self.low) / self.span)
+
+    def crowding(self, n_cells: int) -> float:
+        """Return the fullest of `n_cells` equal cells, as a multiple of the average."""
+        cells = ((self.values - self.low) * (n_cells * 0.999999 / self.span)).astype(np.intp)
+        counts = np.bincount(cells, self.counts)
+        return float(counts.max() * n_cells / counts.sum())

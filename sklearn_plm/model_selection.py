@@ -1,0 +1,132 @@
+"""Cross-validation when some outcomes are missing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from sklearn_plm._design.columns import Column, read_vector
+from sklearn_plm._design.outcome import read_outcome
+from sklearn_plm._design.table import read_table
+from sklearn_plm._design.terms import split_formula
+from sklearn_plm._numerics.typing import Array
+
+__all__ = ["MissingStratifiedKFold", "observed_scorer"]
+
+
+class MissingStratifiedKFold(StratifiedKFold):
+    """Stratified folds in which the missing outcomes form a stratum of their own.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds.
+    shuffle : bool, default=False
+        Whether to shuffle each stratum before splitting it.
+    random_state : int or RandomState, optional
+        Seeds the shuffle.
+
+    Examples
+    --------
+    >>> from sklearn_plm.model_selection import MissingStratifiedKFold
+    >>> y = [0, 0, 1, 1, None, None]
+    >>> [test.tolist() for _, test in MissingStratifiedKFold(2).split(y, y)]
+    [[0, 2, 4], [1, 3, 5]]
+    """
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        """Yield the training and the test rows of each fold.
+
+        Parameters
+        ----------
+        X : array or frame
+            The covariates.
+        y : array-like
+            The classes, with NaN, None or ``pd.NA`` where missing.
+        groups : None
+            Not used.
+
+        Returns
+        -------
+        iterator of (ndarray, ndarray)
+            The positions of the rows.
+        """
+        if y is None:
+            raise ValueError("MissingStratifiedKFold needs y, even if a formula names the outcome.")
+        values = read_vector("y", y, len(X)).values
+        return super().split(X, pd.factorize(values, use_na_sentinel=False)[0], groups)
+
+
+def observed_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
+    """Wrap a scorer so that it skips the rows whose outcome is missing.
+
+    It also skips rows that a model with ``missing="drop"`` cannot predict.
+
+    Parameters
+    ----------
+    scoring : str or callable
+        A scorer, or the name of one.
+
+    Returns
+    -------
+    callable
+        A scorer that takes ``(estimator, X, y=None, sample_weight=None)``.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn_plm.model_selection import observed_scorer
+    >>> model = DummyClassifier().fit([[0], [0], [0]], [1, 1, 0])
+    >>> observed_scorer("accuracy")(model, [[0], [0], [0]], [1, 0, None])
+    0.5
+    """
+    return ObservedScorer(get_scorer(scoring))
+
+
+@dataclass(frozen=True)
+class ObservedScorer:
+    """What `observed_scorer` returns."""
+
+    scorer: Callable[..., float]
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Score `estimator` on the rows with an observed outcome."""
+        model = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        outcome = _outcome(model, X, y)
+        missing = outcome.missing()
+        known = np.ones(len(X), bool) if missing is None else ~missing
+        if getattr(model, "missing", None) == "drop":
+            known &= ~pd.isna(estimator.predict(X))
+        if not known.any():
+            raise ValueError("No row has an observed outcome to score. Use MissingStratifiedKFold.")
+        rows = np.flatnonzero(known)
+        labels = pd.Series(outcome.take(rows).labels()).infer_objects().to_numpy()
+        weights = (
+            {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)[rows]}
+        )
+        return self.scorer(estimator, _safe_indexing(X, rows), labels, **weights)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for the rows' weights, if there are any."""
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        return True
+
+
+def _outcome(model: Any, X: Any, y: Any) -> Column:
+    if y is not None:
+        return read_vector("y", y, len(X))
+    formula = getattr(model, "formula", None)
+    return read_outcome(read_table(X), None, formula and split_formula(formula)[0])
