@@ -1,0 +1,1 @@
+"""Tests of a model's fit, on arrays."""

@@ -1,0 +1,124 @@
+"""The data-driven score test of Inglot and Ledwina, for any outcome."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_plm._fitting.examination import PREDICTOR, Examination
+from sklearn_plm._lack_of_fit.components import Choices
+from sklearn_plm._lack_of_fit.continuous import LeastSquares
+from sklearn_plm._lack_of_fit.directions import Directions
+from sklearn_plm._lack_of_fit.features import Features
+from sklearn_plm._lack_of_fit.findings import Findings, smallest
+from sklearn_plm._lack_of_fit.misfit import Shapes, estimate_shapes
+from sklearn_plm._lack_of_fit.order_selection import Selection
+from sklearn_plm._lack_of_fit.projection import Projection
+from sklearn_plm._lack_of_fit.refit import without_far_rows
+from sklearn_plm._lack_of_fit.repair import Repair
+from sklearn_plm._lack_of_fit.residuals import likelihood_residuals
+from sklearn_plm._lack_of_fit.scores import corrected_scores, sum_residuals
+from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.variances import overdispersion
+from sklearn_plm._numerics.typing import Array
+
+# The test of the variance first mends the mean in the strongest block, and in all of these.
+_MENDED_LEVEL = 0.05
+
+
+class ScoreSettings(NamedTuple):
+    """The options of the test."""
+
+    directions: Directions
+    rule: str
+    threshold: float
+    is_adaptive: bool
+    wants_repair: bool
+
+
+def check_scores(
+    examination: Examination, settings: ScoreSettings
+) -> tuple[Findings, Shapes, Repair | None]:
+    """Test each block, with the finite-sample law of the selected statistic."""
+    study = Study.of(examination)
+    features, projection, orders = _prepare(study, settings.directions)
+    selection = Selection(settings.rule, settings.threshold, examination.n_groups or study.n_cases)
+    aspects, remarks = {}, {}
+    if examination.family.name == "gaussian":
+        fit = LeastSquares.fit(study, features, projection, selection)
+        residuals, totals = fit.robust, fit.totals
+        choices = mean = fit.check_mean()
+        if study.needs_sandwich:
+            remarks["mean only"] = 1.0
+        else:
+            choices, remarks = _check_model(fit, settings.is_adaptive)
+        mending = _selected(choices, max(_MENDED_LEVEL, smallest(choices.adjusted)))
+        variance = fit.check_variance(mending, max(map(len, orders.values()), default=0))
+        aspects = {"mean": mean.adjusted, "variance": variance.adjusted}
+    else:
+        if dispersion := overdispersion(examination.family, study.pilot):
+            remarks["dispersion"] = dispersion
+        residuals = likelihood_residuals(study, dispersion)
+        totals = sum_residuals(study, features, residuals.evaluate)
+        scores = corrected_scores(study, features, residuals, projection, totals)
+        choices = Choices.make(features, scores, selection)
+
+    strongest = np.lexsort([-choices.statistics, choices.adjusted])[0]
+    findings = Findings(
+        features.blocks,
+        choices.statistics,
+        choices.pvalues,
+        choices.adjusted,
+        float(choices.statistics[strongest]),
+        smallest(choices.adjusted),
+        study.fitted_name,
+        np.array([len(kept) for kept in choices.selected]),
+        aspects,
+        remarks | features.remarks,
+    )
+    repair = None
+    if settings.wants_repair:
+        repair = Repair.of(settings.directions, features, orders, choices.selected)
+    return findings, estimate_shapes(study, features, residuals, totals), repair
+
+
+def component_score(examination: Examination, directions: Directions) -> float:
+    """Sum all squared components, for a fixed predictor."""
+    study = Study.of(examination)
+    features, projection, _ = _prepare(study, directions)
+    selection = Selection("A1", 0.0, study.n_cases)
+    if examination.family.name == "gaussian":
+        return LeastSquares.fit(study, features, projection, selection).check_mean().total
+    residuals = likelihood_residuals(study, overdispersion(examination.family, study.pilot))
+    totals = sum_residuals(study, features, residuals.evaluate)
+    scores = corrected_scores(study, features, residuals, projection, totals)
+    return Choices.make(features, scores, selection).total
+
+
+def _check_model(fit: LeastSquares, is_adaptive: bool) -> tuple[Choices, dict[str, float]]:
+    """Fall back from the adaptive score wherever it would not hold its level."""
+    if not is_adaptive:
+        return fit.check_model(False), {}
+    if fit.is_coarse:
+        return fit.check_model(False), {"rounded": 1.0}
+    study, n_far = without_far_rows(fit.study, fit.projection)
+    if not n_far:
+        return fit.check_model(True), {}
+    projection = Projection.onto(study.design, study.pilot.weights)
+    trimmed = LeastSquares.fit(study, fit.features, projection, fit.selection)
+    return trimmed.check_model(True), {"far rows": n_far}
+
+
+def _prepare(study: Study, directions: Directions) -> tuple[Features, Projection, dict[str, Array]]:
+    pilot = study.pilot
+    working = study.examination.family.working(pilot.features[PREDICTOR], pilot.y, pilot.weights)
+    projection = Projection.onto(study.design, working.weights)
+    orders = directions.orders(study, projection, working.weights)
+    return directions.tabulate(study, orders), projection, orders
+
+
+def _selected(choices: Choices, level: float) -> list[Array]:
+    """List the chosen features of the blocks that are significant, and none of the others."""
+    return [
+        kept if pvalue <= level else kept[:0]
+        for kept, pvalue in zip(choices.selected, choices.adjusted, strict=True)
+    ]

@@ -1,0 +1,54 @@
+"""The dependence statistics themselves, between residuals and covariates, as in Das and Ruidas."""
+
+import numpy as np
+
+from sklearn_plm._fitting.examination import PREDICTOR, Examination
+from sklearn_plm._lack_of_fit.findings import Findings
+from sklearn_plm._lack_of_fit.pilot import even_draws, gather
+from sklearn_plm._numerics.typing import Array
+from sklearn_plm.dependence._registry import STATISTICS
+
+# Statistics that compare every pair of rows do so only within blocks of about this many.
+_BLOCK_ROWS = 1_000
+
+
+def measure_dependence(
+    examination: Examination, statistic: str, residuals: str, joint: bool
+) -> Findings:
+    """Compute the statistic for each covariate, or for all as one vector. It has no p-value yet."""
+    rows, family = gather(examination.rows), examination.family
+    mean = family.link.mean(rows.features[PREDICTOR])
+    values, weights = rows.y - mean, rows.weights
+    if examination.weighting == "precision":
+        values, weights = values * np.sqrt(weights), np.ones(len(rows))
+    if residuals == "quantile" and family.name == "gaussian":
+        values = np.searchsorted(np.sort(values), values) / len(values)
+    elif residuals == "quantile":
+        lower, upper = family.quantile_interval(rows.y, mean, 1.0)
+        values = lower + even_draws(len(rows)) * (upper - lower)
+
+    columns = {
+        name: _standardise(rows.features[covariate.key])
+        for name, covariate in examination.covariates.items()
+    }
+    blocks = [tuple(columns)] if joint else [(name,) for name in columns]
+    statistics = np.array(
+        [
+            _measure(statistic, np.column_stack([columns[name] for name in block]), values, weights)
+            for block in blocks
+        ]
+    )
+    unknown = np.full(len(blocks), np.nan)
+    return Findings(blocks, statistics, unknown, unknown, float(statistics.sum()), np.nan)
+
+
+def _standardise(values: Array) -> Array:
+    return (values - values.mean()) / (values.std() or 1.0)
+
+
+def _measure(statistic: str, x: Array, residuals: Array, weights: Array) -> float:
+    is_quadratic = statistic == "hsic" or (statistic == "dcor" and x.shape[1] > 1)
+    count = max(len(x) // _BLOCK_ROWS, 1) if is_quadratic else 1
+    parts = (slice(start, None, count) for start in range(count))
+    measure = STATISTICS[statistic]
+    return float(np.mean([measure(x[part], residuals[part], weights[part]) for part in parts]))

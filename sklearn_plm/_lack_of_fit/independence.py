@@ -1,0 +1,105 @@
+"""The test that quantile residuals are independent of the covariates."""
+
+import numpy as np
+
+from sklearn_plm._fitting.examination import Examination
+from sklearn_plm._lack_of_fit.features import Features, level_indicators, paired_covariates
+from sklearn_plm._lack_of_fit.findings import Findings
+from sklearn_plm._lack_of_fit.misfit import Shapes, estimate_shapes
+from sklearn_plm._lack_of_fit.pilot import copies_of
+from sklearn_plm._lack_of_fit.projection import Projection
+from sklearn_plm._lack_of_fit.ranks import rank_residuals
+from sklearn_plm._lack_of_fit.refit import without_far_rows
+from sklearn_plm._lack_of_fit.residuals import DEPTH, quantile_residuals
+from sklearn_plm._lack_of_fit.scores import Residuals, corrected_scores, sum_residuals
+from sklearn_plm._lack_of_fit.spectra import SPECTRA, Spectrum
+from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.variances import overdispersion
+from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_sf
+from sklearn_plm._numerics.typing import Array
+
+_N_FEATURES, _N_PAIR_FEATURES = 10, 3
+# A block with less than this share of its variance left is one that the model already spans.
+_SPANNED = 1e-7
+
+
+def check_independence(examination: Examination, statistic: str) -> tuple[Findings, Shapes]:
+    """Test each block, with the weighted chi-squared law of its statistic."""
+    study, residuals, projection, remarks = _prepare(examination)
+    spectrum = SPECTRA[statistic]
+    features = _tabulate(study, spectrum)
+    totals = sum_residuals(study, features, residuals.evaluate, residuals.mean)
+    scores = corrected_scores(study, features, residuals, projection, totals)
+
+    cosine_weights = _cosine_weights(study, spectrum)
+    statistics, pvalues = np.full((2, len(scores)), np.nan)
+    for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
+        depth = residuals.tested[len(members)]
+        weights = np.repeat(cosine_weights[:depth], len(block.score) // depth)
+        covariance = block.covariance * np.outer(weights, weights)
+        if covariance.trace() > _SPANNED * (block.sizes @ weights**2) > 0:
+            statistics[position] = np.sum((weights * block.score) ** 2)
+            eigenvalues = np.linalg.eigvalsh(covariance)
+            pvalues[position] = weighted_chi2_sf(statistics[position], eigenvalues)
+
+    tested = pvalues[~np.isnan(pvalues)]
+    findings = Findings(
+        features.blocks,
+        statistics,
+        pvalues,
+        np.minimum(pvalues * len(tested), 1),
+        float(np.nansum(statistics)),
+        cauchy_combination(tested) if len(tested) else np.nan,
+        study.fitted_name,
+        remarks=remarks | features.remarks,
+    )
+    return findings, estimate_shapes(study, features, residuals, totals)
+
+
+def dependence_score(examination: Examination, statistic: str) -> float:
+    """Sum the statistic over the blocks, with no correction for a fit."""
+    study, residuals, _, _ = _prepare(examination)
+    spectrum = SPECTRA[statistic]
+    features = _tabulate(study, spectrum)
+    totals = sum_residuals(study, features, residuals.evaluate, residuals.mean)
+    weights = _cosine_weights(study, spectrum)[:, None]
+    return sum(
+        float(
+            np.sum((sums[residuals.span(members)] * weights[: residuals.tested[len(members)]]) ** 2)
+        )
+        for members, sums in zip(features.blocks, totals.blocks, strict=True)
+    )
+
+
+def _prepare(examination: Examination) -> tuple[Study, Residuals, Projection, dict[str, float]]:
+    study = Study.of(examination)
+    if examination.family.name != "gaussian":
+        dispersion = overdispersion(examination.family, study.pilot)
+        residuals = quantile_residuals(study, dispersion)
+        projection = Projection.onto(study.design, study.pilot.weights * residuals.slopes[0])
+        return study, residuals, projection, {"dispersion": dispersion} if dispersion else {}
+
+    projection = Projection.onto(study.design, study.pilot.weights, 1.0)
+    study, n_far = without_far_rows(study, projection)
+    if n_far:
+        projection = Projection.onto(study.design, study.pilot.weights, 1.0)
+    residuals = rank_residuals(study, projection)
+    projection = projection.reweighted(residuals.slopes[0, 0])
+    return study, residuals, projection, {"far rows": n_far} if n_far else {}
+
+
+def _tabulate(study: Study, spectrum: Spectrum) -> Features:
+    tables = {
+        name: spectrum.features(bins, _N_FEATURES)
+        if bins.levels is None or len(bins.levels) <= 2
+        else level_indicators(bins, study.n_cases)
+        for name, (_, bins) in study.variables.items()
+    }
+    factors = {name: tables[name][:_N_PAIR_FEATURES] for name in paired_covariates(study)}
+    return Features(study.variables, tables, factors)
+
+
+def _cosine_weights(study: Study, spectrum: Spectrum) -> Array:
+    """Weigh the sums so that their squares add up to the statistic times the sample size."""
+    squared_weights = study.pilot.weights**2 / copies_of(study.pilot)
+    return spectrum.cosine_weights(DEPTH) * np.sqrt(spectrum.factor / squared_weights.sum())

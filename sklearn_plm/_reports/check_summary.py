@@ -1,0 +1,137 @@
+"""What a test found, as a table and in words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from sklearn_plm._lack_of_fit.features import Members
+from sklearn_plm._lack_of_fit.findings import Findings, blamed_block, smallest
+from sklearn_plm._numerics.typing import Array
+from sklearn_plm._reports.summary import Summary
+
+_MOST_NAMES = 8
+_MOST_ROWS = 20
+
+_REMARKS = {
+    "dispersion": (
+        "The counts vary {:.2g} times as much as Poisson counts would. So only their mean was "
+        "tested, allowing for that variance; their distribution is not Poisson."
+    ),
+    "far rows": (
+        "Rows of extreme leverage ({:.0f}) decide the fit on their own, so their errors cannot be "
+        "judged. The overall p-value leaves them out."
+    ),
+    "rounded": (
+        "The outcome is too coarsely rounded to estimate the shape of its errors, so the Gaussian "
+        "error score was used."
+    ),
+    "mean only": (
+        "With sampling weights, missing outcomes or groups, the overall p-value and the table are "
+        "those of the test of the mean."
+    ),
+    "paired": "Pairs were formed among the {:.0f} covariates most related to the fitted value.",
+    "pooled": "The levels of a categorical covariate were pooled into {:.0f} sets.",
+}
+
+
+def block_names(findings: Findings) -> list[str]:
+    """Name each block by its variables."""
+    return [":".join(members) for members in findings.blocks]
+
+
+def block_table(findings: Findings) -> pd.DataFrame:
+    """Tabulate the blocks."""
+    columns = {
+        "statistic": findings.statistics,
+        "pvalue": findings.pvalues,
+        "adjusted_pvalue": findings.adjusted,
+    }
+    if findings.dimensions is not None:
+        columns["dimension"] = findings.dimensions
+    return pd.DataFrame(columns, pd.Index(block_names(findings), name="block"))
+
+
+def misfit_table(members: Members, grids: list[Array], misfit: Array) -> pd.DataFrame:
+    """Tabulate a misfit that has an axis for each grid."""
+    table = pd.MultiIndex.from_product(grids, names=members).to_frame(index=False)
+    table.insert(len(members), "misfit", misfit.ravel(), allow_duplicates=True)
+    return table
+
+
+def check_summary(
+    title: str, facts: Mapping[str, str], findings: Findings, level: float
+) -> Summary:
+    """Report a test."""
+    pvalues = {"p-value": findings.pvalue} | {
+        f"p-value, {name}": smallest(values) for name, values in findings.aspects.items()
+    }
+    facts = {**facts, "Statistic": f"{findings.statistic:.4g}"}
+    facts |= {label: f"{pvalue:.3g}" for label, pvalue in pvalues.items()}
+    table = block_table(findings).dropna().sort_values("pvalue", kind="stable")
+    caption = "Blocks" if len(table) <= _MOST_ROWS else f"The {_MOST_ROWS} strongest blocks"
+
+    notes = [verdict(findings, level), *_aspects(findings, level)]
+    notes += [_REMARKS[keyword].format(value) for keyword, value in findings.remarks.items()]
+    if len(table) and (untested := np.isnan(findings.pvalues)).any():
+        notes.append(
+            f"Not testable, because the model already fits any shape that they could show: "
+            f"{_listed(findings, untested)}."
+        )
+    tables = {caption: table.head(_MOST_ROWS)} if len(table) else {}
+    return Summary(title, facts, tables, tuple(notes))
+
+
+def verdict(findings: Findings, level: float) -> str:
+    """Say whether the model is rejected, and where it fails."""
+    if np.isnan(findings.pvalue):
+        return (
+            "The model is not testable on these data: it can fit any shape in these covariates, or "
+            "there are too few rows."
+        )
+    stated = f"at the {100 * level:g}% level (p = {findings.pvalue:.2g})"
+    if findings.pvalue > level:
+        return f"The model is not rejected {stated}. That does not prove it right."
+
+    blamed = blamed_block(findings, level)
+    members, name = findings.blocks[blamed], block_names(findings)[blamed]
+    if findings.is_joint:
+        return f"The model is rejected {stated}: its residuals depend on the covariates."
+    if len(members) > 1:
+        advice = f"which suggests an interaction between {members[0]} and {members[1]}"
+    elif name == findings.fitted_name:
+        advice = "which suggests a wrong link, or an outcome that needs transforming"
+    else:
+        advice = f"so look at how {name} enters the model"
+    if smallest(findings.aspects.get("mean", np.zeros(1))) > level:
+        advice = "though not necessarily in the mean"
+    text = f"The model is rejected {stated}. The misfit is clearest in {name}, {advice}."
+    others = findings.adjusted <= level
+    others[blamed] = False
+    return text + (f" It also shows in {_listed(findings, others)}." if others.any() else "")
+
+
+def _aspects(findings: Findings, level: float) -> list[str]:
+    """Say which assumption about a continuous outcome failed."""
+    if not findings.aspects or np.isnan(findings.pvalue):
+        return []
+    mean, variance = findings.aspects["mean"], findings.aspects["variance"]
+    if (mean <= level).any():
+        text = f"The mean is wrong in {_listed(findings, mean <= level)}"
+    else:
+        text = "There is no evidence against the mean"
+    text += f" (p = {smallest(mean):.2g}, allowing for unequal variances). "
+    if (variance <= level).any():
+        text += f"The variance of the errors changes with {_listed(findings, variance <= level)}"
+    else:
+        text += "There is no evidence of unequal variances"
+    text += f" (p = {smallest(variance):.2g})."
+    if findings.pvalue <= level < smallest(np.append(mean, variance)):
+        text += " The errors may change shape, or the mean may be wrong by too little for its test."
+    return [text]
+
+
+def _listed(findings: Findings, chosen: Array) -> str:
+    names = [block_names(findings)[position] for position in np.flatnonzero(chosen)]
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
