@@ -130,11 +130,11 @@ class BaseCheck(PlainPickle, OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             findings = calibrate(findings, replicates)
         self._react(findings)
 
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
         self.estimator_, self.calibration_ = estimator, calibration
         self.statistic_, self.pvalue_ = findings.statistic, findings.pvalue
         self.n_features_in_ = len(passage.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if passage.is_named:
             self.feature_names_in_ = np.array(passage.names, dtype=object)
         self._findings, self._shapes, self._passage = findings, shapes, passage

@@ -87,7 +87,7 @@ class Resampler:
         y[self.rows] = self.null.draw(rng)
         if self.classes is not None:
             labels = self.classes[np.nan_to_num(y).astype(np.intp)]
-            y = np.where(np.isnan(y), None, labels) if np.isnan(y).any() else labels
+            y = np.where(np.isnan(y), np.array(None), labels) if np.isnan(y).any() else labels
         data = self.data._replace(y=y)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they would be about outcomes that the user never saw

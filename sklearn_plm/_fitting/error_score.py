@@ -117,8 +117,8 @@ def _bandwidth(n_cases: float) -> float:
 
 
 def _moments(values: Array, shares: Array) -> tuple[float, float]:
-    mean = shares @ values
-    return mean, shares @ (values - mean) ** 2
+    mean = float(shares @ values)
+    return mean, float(shares @ (values - mean) ** 2)
 
 
 def _location_and_scale(residuals: Array, weights: Array, variance: float) -> tuple[float, float]:

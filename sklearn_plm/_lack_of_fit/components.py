@@ -51,7 +51,9 @@ class Choices:
         selected, total = [], 0.0
         for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
             components, kept = orthonormalise(block)
-            if residual_sum is not None:
+            if block.clusters is not None:  # as in Hotelling's test
+                components = _studentise(components, *[block.clusters.shape[1]] * 2)
+            elif residual_sum is not None:
                 components = _studentise(components, *residual_sum)
             count = len(components)
             if count and len(members) == 1 and features.variables[members[0]].bins.levels is None:

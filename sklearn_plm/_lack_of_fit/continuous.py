@@ -12,7 +12,7 @@ from sklearn_plm._lack_of_fit.components import Choices
 from sklearn_plm._lack_of_fit.features import Features, level_indicators
 from sklearn_plm._lack_of_fit.order_selection import Selection
 from sklearn_plm._lack_of_fit.projection import Projection
-from sklearn_plm._lack_of_fit.refit import NO_FEATURES, Refit, check_not_perfect, leverages
+from sklearn_plm._lack_of_fit.refit import NO_FEATURES, Refit, is_interpolated, leverages
 from sklearn_plm._lack_of_fit.scores import Residuals, Totals, corrected_scores, sum_residuals
 from sklearn_plm._lack_of_fit.study import Study, scaled
 from sklearn_plm._lack_of_fit.variances import error_variances
@@ -55,8 +55,6 @@ class LeastSquares:
         totals = sum_residuals(study, features, Refit())
         refit = Refit(projection.solve(totals.design))
         residuals = refit(study.pilot, study.block)[0]
-        if study.n_cases > projection.rank:
-            check_not_perfect(study, residuals)
         return cls(study, features, projection, selection, totals, refit, residuals)
 
     @cached_property
@@ -65,20 +63,22 @@ class LeastSquares:
         study = self.study
         # A row that draws the fit to itself hides its variance, even from the usual correction.
         average = max(1 - self.projection.rank / study.n_cases, 1e-8)
-        sizes = np.abs(self.residuals) * np.sqrt(average) / _unexplained(study, self.projection)
-        root = np.sqrt(error_variances(study, sizes))
+        free = _unexplained(study, self.projection)
+        sizes = np.abs(self.residuals) * np.sqrt(average) / free
+        root = np.sqrt(error_variances(study, sizes, free))
         return Residuals(self.refit, self.residuals[None], _UNIT, (root[None],))
+
+    @property
+    def is_interpolated(self) -> bool:
+        """Whether the fit leaves no error."""
+        return is_interpolated(self.study, self.residuals, self.projection.rank)
 
     @property
     def is_coarse(self) -> bool:
         """Whether the outcome is rounded too coarsely to estimate its errors' score."""
         pilot = self.study.pilot
         counts = pilot.weights if self.study.is_complete else np.sign(pilot.weights)
-        return is_coarse(scaled(pilot.y, pilot), self.residuals, counts, self._n_smoothed)
-
-    @property
-    def _n_smoothed(self) -> float:
-        return self.study.n_cases * min(len(self.study.pilot) / self.study.examination.n_rows, 1)
+        return is_coarse(scaled(pilot.y, pilot), self.residuals, counts, self.study.n_sampled)
 
     def check_mean(self) -> Choices:
         """Test the mean alone, whatever the errors' variances."""
@@ -136,7 +136,7 @@ class LeastSquares:
         study, weights = self.study, self.study.pilot.weights
         sample = refit(study.pilot, study.block)[0]
         if is_adaptive:
-            psi = ErrorScore.estimate(sample, weights, self._n_smoothed)
+            psi = ErrorScore.estimate(sample, weights, self.study.n_sampled)
         else:
             psi = ErrorScore.gaussian(sample, weights)
         projection, level, share = self.projection, 0.0, 0.0

@@ -42,18 +42,12 @@ def check_scores(
     study = Study.of(examination)
     features, projection, orders = _prepare(study, settings.directions)
     selection = Selection(settings.rule, settings.threshold, examination.n_groups or study.n_cases)
-    aspects, remarks = {}, {}
+    aspects: dict[str, Array] = {}
+    remarks: dict[str, float] = {}
     if examination.family.name == "gaussian":
         fit = LeastSquares.fit(study, features, projection, selection)
         residuals, totals = fit.robust, fit.totals
-        choices = mean = fit.check_mean()
-        if study.needs_sandwich:
-            remarks["mean only"] = 1.0
-        else:
-            choices, remarks = _check_model(fit, settings.is_adaptive)
-        mending = _selected(choices, max(_MENDED_LEVEL, smallest(choices.adjusted)))
-        variance = fit.check_variance(mending, max(map(len, orders.values()), default=0))
-        aspects = {"mean": mean.adjusted, "variance": variance.adjusted}
+        choices, aspects, remarks = _check_continuous(fit, settings.is_adaptive, orders)
     else:
         if dispersion := overdispersion(examination.family, study.pilot):
             remarks["dispersion"] = dispersion
@@ -92,6 +86,21 @@ def component_score(examination: Examination, directions: Directions) -> float:
     totals = sum_residuals(study, features, residuals.evaluate)
     scores = corrected_scores(study, features, residuals, projection, totals)
     return Choices.make(features, scores, selection).total
+
+
+def _check_continuous(
+    fit: LeastSquares, is_adaptive: bool, orders: dict[str, Array]
+) -> tuple[Choices, dict[str, Array], dict[str, float]]:
+    """Test the model, and its mean and variance apart."""
+    mean = fit.check_mean()
+    if fit.is_interpolated:
+        return mean, {"mean": mean.adjusted, "variance": mean.adjusted}, {}
+    model, remarks = (
+        (mean, {"mean only": 1.0}) if fit.study.needs_sandwich else _check_model(fit, is_adaptive)
+    )
+    mending = _selected(model, max(_MENDED_LEVEL, smallest(model.adjusted)))
+    variance = fit.check_variance(mending, max(map(len, orders.values()), default=0))
+    return model, {"mean": mean.adjusted, "variance": variance.adjusted}, remarks
 
 
 def _check_model(fit: LeastSquares, is_adaptive: bool) -> tuple[Choices, dict[str, float]]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
+from sklearn_plm._lack_of_fit.features import Members
 from sklearn_plm._lack_of_fit.findings import Findings
 from sklearn_plm._lack_of_fit.pilot import even_draws, gather
 from sklearn_plm._numerics.typing import Array
@@ -31,7 +32,7 @@ def measure_dependence(
         name: _standardise(rows.features[covariate.key])
         for name, covariate in examination.covariates.items()
     }
-    blocks = [tuple(columns)] if joint else [(name,) for name in columns]
+    blocks: list[Members] = [tuple(columns)] if joint else [(name,) for name in columns]
     statistics = np.array(
         [
             _measure(statistic, np.column_stack([columns[name] for name in block]), values, weights)

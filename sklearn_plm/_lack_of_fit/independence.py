@@ -1,5 +1,7 @@
 """The test that quantile residuals are independent of the covariates."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sklearn_plm._fitting.examination import Examination
@@ -11,7 +13,13 @@ from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.ranks import rank_residuals
 from sklearn_plm._lack_of_fit.refit import without_far_rows
 from sklearn_plm._lack_of_fit.residuals import DEPTH, quantile_residuals
-from sklearn_plm._lack_of_fit.scores import Residuals, corrected_scores, sum_residuals
+from sklearn_plm._lack_of_fit.scores import (
+    Residuals,
+    Totals,
+    corrected_scores,
+    distance_to_fit,
+    sum_residuals,
+)
 from sklearn_plm._lack_of_fit.spectra import SPECTRA, Spectrum
 from sklearn_plm._lack_of_fit.study import Study
 from sklearn_plm._lack_of_fit.variances import overdispersion
@@ -29,6 +37,7 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
     spectrum = SPECTRA[statistic]
     features = _tabulate(study, spectrum)
     totals = sum_residuals(study, features, residuals.evaluate, residuals.mean)
+    residuals = _undo_shrinkage(study, residuals, projection, totals)
     scores = corrected_scores(study, features, residuals, projection, totals)
 
     cosine_weights = _cosine_weights(study, spectrum)
@@ -39,8 +48,8 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
         covariance = block.covariance * np.outer(weights, weights)
         if covariance.trace() > _SPANNED * (block.sizes @ weights**2) > 0:
             statistics[position] = np.sum((weights * block.score) ** 2)
-            eigenvalues = np.linalg.eigvalsh(covariance)
-            pvalues[position] = weighted_chi2_sf(statistics[position], eigenvalues)
+            clusters = None if block.clusters is None else weights[:, None] * block.clusters
+            pvalues[position] = _tail(statistics[position], covariance, clusters)
 
     tested = pvalues[~np.isnan(pvalues)]
     findings = Findings(
@@ -71,6 +80,16 @@ def dependence_score(examination: Examination, statistic: str) -> float:
     )
 
 
+def _tail(statistic: float, covariance: Array, clusters: Array | None) -> float:
+    """Refer a sum of squared scores to its weighted chi-squared law."""
+    eigenvalues = np.linalg.eigvalsh(covariance)
+    if clusters is not None:
+        # Each cluster's own square is in the law's mean too, so only cross terms are left to vary.
+        own = np.sum(np.sum(clusters**2, axis=0) ** 2) / (eigenvalues @ eigenvalues)
+        statistic += (statistic - eigenvalues.sum()) * (max(1 - own, 0.5) ** -0.5 - 1)
+    return weighted_chi2_sf(statistic, eigenvalues)
+
+
 def _prepare(examination: Examination) -> tuple[Study, Residuals, Projection, dict[str, float]]:
     study = Study.of(examination)
     if examination.family.name != "gaussian":
@@ -86,6 +105,21 @@ def _prepare(examination: Examination) -> tuple[Study, Residuals, Projection, di
     residuals = rank_residuals(study, projection)
     projection = projection.reweighted(residuals.slopes[0, 0])
     return study, residuals, projection, {"far rows": n_far} if n_far else {}
+
+
+def _undo_shrinkage(
+    study: Study, residuals: Residuals, projection: Projection, totals: Totals
+) -> Residuals:
+    """Restore the variance that the fit took from each row, by the share of its leverage used."""
+    used = max(1 - distance_to_fit(study, residuals, projection, totals.design), 0)
+    leverages = projection.leverages(
+        study.pilot.weights * residuals.slopes[0] / copies_of(study.pilot)
+    )
+    root = residuals.roots[0].copy()
+    # Of a continuous outcome's cosines, only the first moves with the fit to any extent.
+    moved = slice(1) if study.examination.family.name == "gaussian" else slice(None)
+    root[moved] /= np.sqrt(1 - used * np.minimum(leverages, 0.5))
+    return replace(residuals, roots=(root, *residuals.roots[1:]))
 
 
 def _tabulate(study: Study, spectrum: Spectrum) -> Features:

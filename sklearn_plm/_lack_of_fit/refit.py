@@ -40,11 +40,17 @@ class Refit:
         return replace(self, coef=step if self.coef is None else self.coef + step)
 
 
-def check_not_perfect(study: Study, errors: Array) -> None:
-    """Raise ValueError if the pilot's errors are rounding error."""
+def is_interpolated(study: Study, errors: Array, rank: int) -> bool:
+    """Say whether the model has a coefficient for each distinct row, and so leaves no error.
+
+    A fit that is perfect for any other reason raises ValueError.
+    """
     pilot = study.pilot
-    if pilot.weights @ errors**2 <= 1e-27 * (pilot.weights @ scaled(pilot.y, pilot) ** 2):
+    if pilot.weights @ errors**2 > 1e-27 * (pilot.weights @ scaled(pilot.y, pilot) ** 2):
+        return False
+    if not rank or np.unique(study.design[:, pilot.weights > 0], axis=1).shape[1] > rank:
         raise ValueError("The model fits y perfectly, so there are no residuals to test.")
+    return True
 
 
 def leverages(study: Study, projection: Projection) -> Array:

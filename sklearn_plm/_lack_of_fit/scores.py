@@ -13,6 +13,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -93,11 +95,14 @@ class BlockScore(NamedTuple):
         After the correction for the fit.
     sizes : array
         The scale of each score's variance before it, to tell what is left from nothing.
+    clusters : array or None
+        Each cluster's part of the scores, from which the covariance then comes.
     """
 
     score: Array
     covariance: Array
     sizes: Array
+    clusters: Array | None = None
 
 
 def sum_residuals(
@@ -140,6 +145,15 @@ def _sum_block(
     return features.sums(rows, weighted), block.project(weighted[ends]), moments
 
 
+def distance_to_fit(
+    study: Study, residuals: Residuals, projection: Projection, sums: Array
+) -> float:
+    """Measure the design's scores: about one if nothing was fitted, and zero if all of it was."""
+    squares = (study.pilot.weights * residuals.roots[0][0]) ** 2 / copies_of(study.pilot)
+    expected = projection.leverages(squares).sum()
+    return float(np.sum((projection.whitener @ sums) ** 2) / (expected or np.inf))
+
+
 class _Correction(NamedTuple):
     """The coefficients `a` of one block, on the projection's basis."""
 
@@ -172,14 +186,16 @@ def corrected_scores(
     results, corrections, gains = [], [], []
     for members, sums in zip(features.blocks, totals.blocks, strict=True):
         span, columns = residuals.span(members), features.columns(members, pilot)
+        sizes = (sum(root[span] ** 2 for root in roots) @ (columns**2).T).ravel()
         centre = np.zeros((len(columns), 1))
         if projection.centring:
             centre[:, 0] = projection.centring * (columns @ pilot.weights) / pilot.weights.sum()
             columns = columns - centre
         sensitive = (slopes[span, None] * columns).reshape(-1, len(pilot))
         correction = _Correction(members, span, centre, sensitive @ basis.T)
-        sizes = (sum(root[span] ** 2 for root in roots) @ (columns**2).T).ravel()
-        covariance = sum(_gram(correction.influence(columns, basis, root)) for root in roots)
+        covariance = reduce(
+            add, (_gram(correction.influence(columns, basis, root)) for root in roots)
+        )
         if nuisances or is_clustered:
             observed = correction.influence(columns, basis, residuals.values * pilot.weights)
             gains.append(_nuisance_gains(study, nuisances, observed))
@@ -199,7 +215,8 @@ def corrected_scores(
     clusters = study.rows.sum(_sum_clusters, *arguments, corrections, gains, count)
     return [
         result._replace(
-            covariance=_gram(total) * count / (count - 1) + _positive_part(result.covariance)
+            covariance=_gram(total) * count / (count - 1) + _positive_part(result.covariance),
+            clusters=total,
         )
         for result, total in zip(results, clusters, strict=True)
     ]

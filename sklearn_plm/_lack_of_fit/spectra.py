@@ -16,6 +16,7 @@ from sklearn_plm._lack_of_fit.bins import Bins
 from sklearn_plm._numerics.typing import Array
 
 _N_NODES = 48
+_N_UNIFORM = 480
 
 
 class Spectrum(NamedTuple):
@@ -34,9 +35,7 @@ class Spectrum(NamedTuple):
 
     def cosine_weights(self, count: int) -> Array:
         """Return the multiple of each cosine in the g."""
-        edges = np.arange(1, _N_NODES) / _N_NODES
-        values = (np.arange(_N_NODES) + 0.5) / _N_NODES
-        uniform = Bins(values, edges, np.full(_N_NODES, 1 / _N_NODES))
+        uniform = Bins.from_values(np.linspace(0, 1, _N_UNIFORM), np.ones(_N_UNIFORM))
         return np.sqrt(np.mean(self.features(uniform, count) ** 2, axis=1))
 
 

@@ -97,7 +97,7 @@ class Study:
         block = layout.expand(sample)
         if size is None:
             pilot = _add_codes(sample, variables)
-            return cls(examination, InMemory([pilot]), pilot, block, variables, True)
+            return cls(examination, InMemory[Rows]([pilot]), pilot, block, variables, True)
 
         rows = rows.map(_add_codes, variables).cached()
         size = pilot_size(examination.n_rows, block.width) or examination.n_rows
@@ -116,6 +116,11 @@ class Study:
         if self.examination.weighting != "frequency":
             return float(self.examination.n_rows)
         return float(self.pilot.weights.sum())
+
+    @property
+    def n_sampled(self) -> float:
+        """How many of them the pilot holds."""
+        return self.n_cases * min(len(self.pilot) / self.examination.n_rows, 1)
 
     @property
     def fitted_name(self) -> str | None:

@@ -19,7 +19,7 @@ from sklearn_plm._numerics.typing import Array
 
 OBSERVED_SHARE = 1 / 3
 # Where the model's part is exact, a smaller share is enough to tame a lone rare event.
-OBSERVED_SHARE_IF_KNOWN = 1 / 6
+OBSERVED_SHARE_IF_KNOWN = 1 / 10
 # Under sampling weights or overdispersion the model's part is itself a guess.
 OBSERVED_SHARE_IF_GUESSED = 1 / 2
 _N_TERMS = 3
@@ -52,7 +52,7 @@ def outcome_variances(study: Study, dispersion: float | None) -> Array:
     return (1 - share) * expected + share * squares
 
 
-def error_variances(study: Study, sizes: Array) -> Array:
+def error_variances(study: Study, sizes: Array, reliability: Array | float = 1.0) -> Array:
     """Estimate each row's variance from the sizes of all the errors, for a continuous outcome."""
     pilot = study.pilot
     columns = [np.ones((1, len(pilot)))]
@@ -63,7 +63,7 @@ def error_variances(study: Study, sizes: Array) -> Array:
             table = level_indicators(variable.bins, study.n_cases)[:_N_TERMS]
         columns.append(table.take(variable.codes(pilot), axis=1))
     basis = np.vstack(columns)
-    weights = pilot.weights**2 / copies_of(pilot)
+    weights = reliability * pilot.weights**2 / copies_of(pilot)
     gram = basis * weights @ basis.T
     smooth = positive_solver(gram, 1e-9 * gram[0, 0])(basis @ (weights * sizes)) @ basis
     smooth = np.maximum(smooth, 0.2 * np.average(sizes, weights=weights) or 1.0) ** 2

@@ -13,6 +13,16 @@ from sklearn_plm._reports.summary import Summary
 _MOST_NAMES = 8
 _MOST_ROWS = 20
 
+_ASPECTS = {
+    "mean": (
+        "Even allowing for unequal variances, the mean is wrong in {}",
+        "Allowing for unequal variances, there is no evidence against the mean",
+    ),
+    "variance": (
+        "The variance of the errors changes with {}",
+        "There is no evidence of unequal variances",
+    ),
+}
 _REMARKS = {
     "dispersion": (
         "The counts vary {:.2g} times as much as Poisson counts would. So only their mean was "
@@ -113,22 +123,17 @@ def verdict(findings: Findings, level: float) -> str:
 
 def _aspects(findings: Findings, level: float) -> list[str]:
     """Say which assumption about a continuous outcome failed."""
-    if not findings.aspects or np.isnan(findings.pvalue):
-        return []
-    mean, variance = findings.aspects["mean"], findings.aspects["variance"]
-    if (mean <= level).any():
-        text = f"The mean is wrong in {_listed(findings, mean <= level)}"
-    else:
-        text = "There is no evidence against the mean"
-    text += f" (p = {smallest(mean):.2g}, allowing for unequal variances). "
-    if (variance <= level).any():
-        text += f"The variance of the errors changes with {_listed(findings, variance <= level)}"
-    else:
-        text += "There is no evidence of unequal variances"
-    text += f" (p = {smallest(variance):.2g})."
-    if findings.pvalue <= level < smallest(np.append(mean, variance)):
-        text += " The errors may change shape, or the mean may be wrong by too little for its test."
-    return [text]
+    sentences = []
+    for name, pvalues in findings.aspects.items():
+        failed, passed = _ASPECTS[name]
+        if not np.isnan(pvalue := smallest(pvalues)):
+            finding = (
+                failed.format(_listed(findings, pvalues <= level)) if pvalue <= level else passed
+            )
+            sentences.append(f"{finding} (p = {pvalue:.2g}).")
+    if sentences and findings.pvalue <= level < smallest(np.hstack([*findings.aspects.values()])):
+        sentences.append("The errors may change shape, or the mean may be only slightly wrong.")
+    return [" ".join(sentences)] if sentences else []
 
 
 def _listed(findings: Findings, chosen: Array) -> str:
