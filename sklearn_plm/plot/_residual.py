@@ -1,0 +1,281 @@
+"""A QQ plot and binned residuals."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.utils import check_scalar
+
+from sklearn_plm._checks.foreign import ROW
+from sklearn_plm._checks.subject import Data, Subject
+from sklearn_plm._design.columns import Column, restore
+from sklearn_plm._design.table import read_table
+from sklearn_plm._lack_of_fit.bins import Bins
+from sklearn_plm._lack_of_fit.pilot import gather
+from sklearn_plm._models.preparation import MODELLED
+from sklearn_plm._numerics.typing import Array
+from sklearn_plm._reports.tables import critical_value
+from sklearn_plm.plot import _drawing as drawing
+from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
+from sklearn_plm.plot._source import in_memory, own_subject, read_weights
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_DEFAULT_BINS = 40
+
+
+class ResidualDisplay:
+    """A QQ plot of quantile residuals, and mean residuals in bins, each with a band.
+
+    The bands show where a true model would put each point. Use `from_estimator` to make one.
+
+    Parameters
+    ----------
+    qq : DataFrame
+        The columns ``expected, residual, lower, upper``: normal quantiles, the sorted quantile
+        residuals, and their band.
+    binned : DataFrame
+        A row for each bin, with the columns ``position, residual, lower, upper``: the mean of
+        the binned variable or its level, the mean of observed minus expected, and its band.
+    against : str
+        The name of the binned variable.
+    outcome : str
+        The name of the outcome.
+    band_name : str, default="band"
+        What to call the bands.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+        The figure.
+    ax_ : matplotlib Axes or ndarray of Axes
+        The panel, or both if there are two.
+    axes_ : ndarray of Axes
+        The panels.
+    points_, bands_ : dict of str to Artist
+        Under the keys "qq" and "binned", for the panels that were drawn.
+
+    Examples
+    --------
+    >>> from sklearn_plm import PartiallyLinearLogisticRegressor
+    >>> from sklearn_plm.datasets import load_heart
+    >>> from sklearn_plm.plot import ResidualDisplay
+    >>> heart = load_heart()
+    >>> model = PartiallyLinearLogisticRegressor("target ~ age + s(thalach)").fit(heart)
+    >>> len(ResidualDisplay.from_estimator(model, heart, n_bins=10).binned)
+    10
+    """
+
+    def __init__(
+        self,
+        qq: pd.DataFrame,
+        binned: pd.DataFrame,
+        *,
+        against: str,
+        outcome: str,
+        band_name: str = "band",
+    ) -> None:
+        self.qq = qq
+        self.binned = binned
+        self.against = against
+        self.outcome = outcome
+        self.band_name = band_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        against: str | int | None = None,
+        n_bins: int | None = None,
+        confidence_level: float = 0.95,
+        ax: Any = None,
+        kind: str = "auto",
+        labels: Labels = None,
+    ) -> Self:
+        """Compute the residuals of a fitted model, and draw them.
+
+        Parameters
+        ----------
+        estimator : estimator
+            One of this package's models, fitted, or a Pipeline or search that ends in one.
+        X : array or frame
+            The covariates.
+        y : array-like, optional
+            The outcome, unless the formula finds it in `X`. Rows that lack it are left out. If
+            the model allows for them, the others get inverse probability weights.
+        sample_weight : array-like, optional
+            Weights of the kind that the model's ``weight_type`` names.
+        against : str or int, optional
+            The column of `X` to bin by, in the model or not. By default, the fitted mean.
+        n_bins : int, optional
+            The most bins, of about equal weight. By default, the square root of the number of
+            rows, up to 40. A categorical column has a bin for each level.
+        confidence_level : float, default=0.95
+            The coverage of the bands, at each point.
+        ax, kind, labels
+            As in `plot`.
+
+        Returns
+        -------
+        ResidualDisplay
+            The numbers and the artists.
+        """
+        critical = critical_value(confidence_level, np.inf)
+        if n_bins is not None:
+            check_scalar(n_bins, "n_bins", Integral, min_val=1)
+        subject = own_subject(estimator)
+        model, state, inputs = subject.model, subject.model._fitted, subject.inputs(in_memory(X))
+        outcome, mean = model._outcome_and_mean(inputs, y)
+        weights, weight_type = _weights(model, Data(inputs, y, sample_weight), outcome + mean)
+        is_binary = state.facts.event is not None
+        column = Column("Fitted probability" if is_binary else "Fitted value", mean, "number")
+        if against is not None:
+            table = read_table(X)
+            column = table.column(table.name_of(against, "against"))
+        in_qq = weights > 0
+        in_bins = in_qq if (gaps := column.missing()) is None else in_qq & ~gaps
+        if not in_bins.any():
+            raise ValueError(
+                "No row has an outcome, its covariates, a positive sample_weight and a value of "
+                "against."
+            )
+
+        scores, shares = model.residuals(inputs, y, "quantile")[in_qq], weights[in_qq]
+        if weight_type == "precision":
+            scores, shares = scores * np.sqrt(shares), np.ones(len(shares))
+        # The copies of a discrete outcome share one random draw, so they count as fewer rows.
+        has_copies = weight_type == "frequency" and state.fit.family.name == "gaussian"
+        n = shares.sum() if has_copies else shares.sum() ** 2 / (shares @ shares)
+
+        # The variance of each row's weight times its residual.
+        variances = state.fit.scale * state.fit.family.variance(mean) * weights
+        variances *= weights if weight_type == "sampling" else 1
+        n_bins = n_bins or min(round(n**0.5), _MOST_DEFAULT_BINS)
+        parts = (values[in_bins] for values in (outcome - mean, weights, variances))
+        return cls(
+            _qq_table(scores, shares, n, confidence_level),
+            _binned_table(column.take(in_bins), n_bins, critical, *parts),
+            against=column.name,
+            outcome=state.facts.outcome,
+            band_name=f"{100 * confidence_level:g}% band",
+        ).plot(ax, kind=kind, labels=labels)
+
+    def plot(self, ax: Any = None, *, kind: str = "auto", labels: Labels = None) -> Self:
+        """Draw the residuals.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or sequence of Axes, optional
+            One for each panel. By default, a new figure.
+        kind : {"auto", "qq", "binned"}, default="auto"
+            The panel to draw. "auto" draws both, or the binned one if `ax` is a single Axes.
+        labels : dict, optional
+            Text to show in place of column names, such as ``{"age": "Age (years)"}``.
+
+        Returns
+        -------
+        self
+            With the artists as attributes.
+        """
+        kinds = drawing.choose_kinds(kind, ("qq", "binned"), ax)
+        self.points_: dict[str, Any] = {}
+        self.bands_: dict[str, Any] = {}
+        for panel, each in zip(drawing.open_panels(self, ax, len(kinds)), kinds, strict=True):
+            if each == "qq":
+                self._draw_qq(panel)
+            else:
+                self._draw_binned(panel, labels)
+            drawing.add_legend(panel, [(self.bands_[each], f"{self.band_name} of a true model")])
+        return self
+
+    def _draw_qq(self, ax: Axes) -> None:
+        expected, residual, lower, upper = self.qq[
+            ["expected", "residual", "lower", "upper"]
+        ].T.values
+        self.bands_["qq"] = ax.fill_between(expected, lower, upper, color=drawing.PALE_GREY)
+        (self.points_["qq"],) = ax.plot(expected, residual, "o", color=drawing.BLUE, markersize=2.5)
+        ax.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.8, zorder=1)
+        ax.set(xlabel="Normal quantile", ylabel="Quantile residual")
+
+    def _draw_binned(self, ax: Axes, labels: Labels) -> None:
+        positions = self.binned["position"].to_numpy()
+        residual, lower, upper = self.binned[["residual", "lower", "upper"]].T.values
+        x = drawing.place_along(ax, "x", positions, relabel(self.against, labels))
+        if positions.dtype == object or len(x) < 3:
+            band: Any = ax.vlines(x, lower, upper, color=drawing.PALE_GREY, linewidth=10, zorder=1)
+        else:
+            band = ax.fill_between(x, lower, upper, color=drawing.PALE_GREY)
+        self.bands_["binned"] = band
+        (self.points_["binned"],) = ax.plot(x, residual, "o", color=drawing.BLUE, markersize=5)
+        outside = (residual < lower) | (residual > upper)
+        ax.plot(x[outside], residual[outside], "D", color=drawing.VERMILION, markersize=6)
+        ax.axhline(0, color=drawing.GREY, linewidth=0.8, zorder=1)
+        ax.margins(y=0.15)  # room for the legend
+        ax.set_ylabel(f"Mean residual of {relabel(self.outcome, labels)}", **LITERAL)
+
+
+def _weights(model: Any, data: Data, values: Array) -> tuple[Array, str]:
+    """Return the rows' weights, zero where `values` is NaN, and what they mean."""
+    weights = read_weights(read_table(data.X), data.sample_weight)
+    is_missing = np.isnan(values)
+    if model._fitted.facts.missing in MODELLED and is_missing.any() and not is_missing.all():
+        rows = gather(Subject.of(model).examine(data, None, number_rows=True).rows)
+        weights = np.bincount(rows.features[ROW].astype(np.intp), rows.weights, len(weights))
+        return weights, "sampling"
+    return np.where(is_missing, 0.0, weights), model.weight_type
+
+
+def _qq_table(scores: Array, weights: Array, n: float, confidence_level: float) -> pd.DataFrame:
+    """Set sorted scores against normal quantiles, given `n` rows' worth of information."""
+    order = np.argsort(scores)
+    shares = weights[order] / weights.sum()
+    levels = (shares.cumsum() - shares / 2).clip(1e-15, 1 - 1e-15)
+    expected = special.ndtri(levels)
+    shown = np.arange(len(order))
+    if len(order) > drawing.MOST_MARKS:  # evenly along the axis, which keeps the tails whole
+        targets = np.linspace(expected[0], expected[-1], drawing.MOST_MARKS)
+        shown = np.unique(expected.searchsorted(targets))
+    # The k-th smallest of n uniform draws follows the law Beta(k, n + 1 - k).
+    ranks = n * levels[shown] + 0.5
+    lower, upper = (
+        special.ndtri(special.betaincinv(ranks, n + 1 - ranks, (1 + sign * confidence_level) / 2))
+        for sign in (-1, 1)
+    )
+    return pd.DataFrame(
+        {
+            "expected": expected[shown],
+            "residual": scores[order][shown],
+            "lower": lower,
+            "upper": upper,
+        }
+    )
+
+
+def _binned_table(
+    column: Column, n_bins: int, critical: float, residuals: Array, weights: Array, variances: Array
+) -> pd.DataFrame:
+    """Average the residuals in bins of `column`."""
+    if column.levels is not None or column.kind == "boolean":
+        used, codes = np.unique(column.values, return_inverse=True)
+        positions = pd.Series(column._replace(values=used).labels(), dtype=object)
+        if column.kind == "text":  # its levels come in the order of the rows
+            positions = positions.sort_values()
+    else:
+        if np.isinf(column.values).any():
+            raise ValueError(f"against names {column.name!r}, which contains infinity.")
+        bins = Bins.from_values(column.values, weights, n_bins, computed=True)
+        codes, positions = bins.code(column.values), pd.Series(restore(bins.values, column.kind))
+    totals = np.bincount(codes, weights)
+    means = np.bincount(codes, weights * residuals) / totals
+    margins = critical * np.sqrt(np.bincount(codes, variances)) / totals
+    table = pd.DataFrame({"residual": means, "lower": -margins, "upper": margins})
+    return positions.to_frame("position").join(table).reset_index(drop=True)

@@ -1,0 +1,116 @@
+"""The model behind a picture, and the way back from its inputs to the user's columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import preprocessing
+
+from sklearn_plm._checks.subject import Subject
+from sklearn_plm._design.chunks import Request, check_weights, split
+from sklearn_plm._design.columns import restore
+from sklearn_plm._design.table import Table, is_dask
+from sklearn_plm._numerics.typing import Array
+
+# Steps that map each column on its own, in a way that can be undone.
+_SCALERS = (
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
+
+
+def own_subject(estimator: Any) -> Subject:
+    """Unwrap `estimator`, which must hold one of this package's models."""
+    subject = Subject.of(estimator)
+    if not subject.is_own:
+        raise TypeError(
+            "estimator must be one of sklearn_plm's models, or a Pipeline or search that ends in "
+            f"one; got {type(subject.model).__name__}."
+        )
+    return subject
+
+
+def in_memory(X: Any) -> Any:
+    """Return `X`, unless it is a Dask collection."""
+    if is_dask(X):
+        raise ValueError("A plot needs X in memory. Pass a sample: X.sample(frac=0.01).compute().")
+    return X
+
+
+def read_weights(table: Table, sample_weight: Any) -> Array:
+    """Return a weight for each row of `table`."""
+    chunks = split(table, Request([]), sample_weight=1 if sample_weight is None else sample_weight)
+    return check_weights(np.concatenate([np.asarray(chunk.weights) for chunk in chunks]))
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Gives the columns that come out of some pipeline steps their names and units back.
+
+    Attributes
+    ----------
+    steps : sequence of transformers
+        What the user's X passed through.
+    seen : sequence of str
+        What the estimator after them calls its columns.
+    names : sequence of str
+        What the steps call them.
+    """
+
+    steps: Sequence[Any]
+    seen: Sequence[str]
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, steps: Sequence[Any], receiver: Any) -> Origins:
+        """Trace the columns that `receiver`, a fitted estimator, got from `steps`."""
+        if hasattr(receiver, "feature_names_in_"):
+            return cls(steps, *[list(receiver.feature_names_in_)] * 2)
+        seen = [f"x{position}" for position in range(getattr(receiver, "n_features_in_", 0))]
+        names = None
+        for step in steps:
+            names = step.get_feature_names_out(names) if _has_names(step) else None
+        return cls(steps, seen, seen if names is None else list(names))
+
+    def name(self, text: str) -> str:
+        """Replace x0, x1, ... in `text` by the names that an array has lost."""
+        names = dict(zip(self.seen, self.names, strict=True))
+        return re.sub(r"\bx\d+\b", lambda match: names.get(match[0], match[0]), text)
+
+    def seen_name(self, text: str) -> str:
+        """Undo `name` for a column, or for its smooth."""
+        for seen, name in zip(self.seen, self.names, strict=True):
+            if text in (name, f"s({name})"):
+                return seen
+        return text
+
+    def is_scaled(self, column: str) -> bool:
+        """Whether `column` last came out of a scaler."""
+        return column in self.seen and bool(self._scalers())
+
+    def _scalers(self) -> list[Any]:
+        return list(takewhile(lambda step: isinstance(step, _SCALERS), reversed(self.steps)))
+
+    def values(self, column: str, values: Array, kind: str = "number") -> Array:
+        """Undo the scalers that `column` last went through, and restore dates."""
+        for step in self._scalers() if self.is_scaled(column) else ():
+            position = self.seen.index(column)
+            rows: Any = np.zeros((len(values), len(self.seen)))
+            rows[:, position] = values
+            rows = pd.DataFrame(rows, columns=getattr(step, "feature_names_in_", None))
+            values = np.asarray(step.inverse_transform(rows))[:, position]
+        return restore(values, kind)
+
+
+def _has_names(step: Any) -> bool:
+    return hasattr(step, "get_feature_names_out")
