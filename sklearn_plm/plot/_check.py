@@ -46,6 +46,8 @@ class CheckDisplay:
         With an axis for each grid. It is positive where the model predicts too little.
     units : str, default="link scale"
         The units of `misfit`.
+    fitted_name : str, optional
+        The variable that is the fitted value, which has those units too.
     rows : dict of str to array, optional
         The values of the numeric variables in the data.
 
@@ -86,6 +88,7 @@ class CheckDisplay:
         grids: Mapping[str, Array] | None = None,
         misfit: Array | None = None,
         units: str = "link scale",
+        fitted_name: str | None = None,
         rows: Mapping[str, Array] | None = None,
     ) -> None:
         self.pvalues = pvalues
@@ -94,6 +97,7 @@ class CheckDisplay:
         self.grids = grids
         self.misfit = misfit
         self.units = units
+        self.fitted_name = fitted_name
         self.rows = rows
 
     @classmethod
@@ -133,11 +137,12 @@ class CheckDisplay:
             (earlier, test) if are_named else ([*earlier, *subject.steps], subject.model)
         )
         origins = Origins.of(steps, receiver)
-        pvalues = test.table_["adjusted_pvalue"].rename(index=origins.name)
+        blocks = test.table_.sort_values("pvalue", kind="stable")  # adjustment makes many ties
+        pvalues = blocks["adjusted_pvalue"].rename(index=origins.name)
         if test._findings.is_joint and block is None:
             return cls(pvalues, level=test.level).plot(ax, kind=kind, labels=labels)
 
-        seen_blocks = dict(zip(pvalues.index, test.table_.index, strict=True))
+        seen_blocks = dict(zip(pvalues.index, blocks.index, strict=True))
         table = test.misfit(seen_blocks.get(block, block))
         members = list(table.columns[:-1])
         if X is not None:
@@ -166,6 +171,7 @@ class CheckDisplay:
             grids=grids,
             misfit=table.iloc[:, -1].to_numpy().reshape([len(grid) for grid in grids.values()]),
             units=drawing.link_units(family.link_name, outcome),
+            fitted_name=test._findings.fitted_name,
             rows=rows,
         ).plot(ax, kind=kind, labels=labels)
 
@@ -230,11 +236,15 @@ class CheckDisplay:
         finding = "Misfit" if pvalue <= self.level else "No clear misfit"
         evidence = "not testable" if np.isnan(pvalue) else f"adjusted p = {pvalue:.2g}"
         ax.set_title(f"{finding} in {self.block} ({evidence})", fontsize="medium", **LITERAL)
-        quantity = f"Observed − predicted ({relabel(self.units, labels)})"
+        units = relabel(self.units, labels)
+        quantity = f"Observed − predicted ({units})"
+        labels = {str(self.fitted_name): f"Fitted value ({units})", **(labels or {})}
 
-        # The variable with more values runs along the x axis.
         variables, misfit, rows = list(self.grids.items()), self.misfit, self.rows or {}
+        if np.isnan(pvalue):  # a shape that the model already fits leaves only rounding error
+            misfit = misfit.round(9)
         if misfit.shape[0] < min(misfit.shape[-1], _FEW_VALUES + 1):
+            # The variable with few values gets a curve for each, and the other the x axis.
             variables, misfit = variables[::-1], misfit.T
         (name, grid), (other, values) = variables[0], variables[-1]
         x = drawing.place_along(ax, "x", grid, relabel(name, labels))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_scalar
 
+from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm._numerics.typing import Array
-from sklearn_plm._reports.tables import ratios
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
 from sklearn_plm.plot._source import Origins, own_subject
@@ -32,7 +34,7 @@ class CoefficientDisplay:
     ----------
     table : DataFrame
         A row for each term, with the columns ``estimate, lower, upper``. An optional ``note``
-        says why a row has no estimate.
+        says why a row has no estimate, and an optional ``per`` the increase that it is for.
     quantity : str, default="Coefficient"
         The label of the axis.
     is_ratio : bool, default=False
@@ -74,6 +76,7 @@ class CoefficientDisplay:
         estimator: Any,
         *,
         terms: str | Sequence[str] | None = None,
+        per: Mapping[str, float] | None = None,
         confidence_level: float = 0.95,
         ax: Any = None,
         labels: Labels = None,
@@ -87,6 +90,9 @@ class CoefficientDisplay:
         terms : str or list of str, optional
             Rows of ``coef_table``, or whole terms such as ``"C(cp)"``, from top to bottom. By
             default, all but the intercept.
+        per : dict, optional
+            For some rows, the increase to show the effect of, in place of one unit.
+            ``{"age": 10}`` draws the odds ratio for ten years.
         confidence_level : float, default=0.95
             The coverage of the intervals.
         ax, labels
@@ -101,26 +107,19 @@ class CoefficientDisplay:
         fit, origins = subject.model._fitted.fit, Origins.of(subject.steps, subject.model)
         if not fit.layout.names:
             raise ValueError("estimator has no linear term to draw. SmoothDisplay draws smooths.")
-        table, slopes = (
-            subject.model.coef_table(confidence_level),
-            slice(-len(fit.layout.names), None),
-        )
-        ratio = _RATIO_NAMES.get(fit.family.link_name)
-        table = ratios(table, "coef") if ratio else table.iloc[slopes]
-        table = table[["coef", "lower", "upper"]].rename(columns={"coef": "estimate"})
+        slopes = slice(int(fit.layout.has_intercept), None)
+        table = subject.model.coef_table(confidence_level)[["coef", "lower", "upper"]].iloc[slopes]
+        table = table.rename(columns={"coef": "estimate"}, index=origins.name)
+        steps = _steps({} if per is None else per, list(table.index))
+        table = table.mul(steps, axis=0)
+        if ratio := _RATIO_NAMES.get(fit.family.link_name):
+            with np.errstate(over="ignore"):
+                table = np.exp(table)
         troubles = [fit.aliasing.involved[slopes], fit.separated[slopes]]
-        table["note"] = np.select(troubles, ["collinear", "separated"], "")
-        table = table.rename(index=origins.name)
-
+        table = table.assign(per=steps, note=np.select(troubles, ["collinear", "separated"], ""))
         if terms is not None:
-            members = {name: [name] for name in table.index}
-            for linear in fit.layout.linear:
-                own = members.setdefault(origins.name(linear.label), [])
-                own += map(origins.name, linear.names)
-            listed = list(terms) if np.ndim(terms) and len(terms) else [terms]
-            for each in listed:
-                check_option("terms", each, members)
-            table = table.loc[list(dict.fromkeys(n for each in listed for n in members[each]))]
+            table = table.loc[_rows_of(terms, fit.layout, origins)]
+
         quantity = f"{ratio or 'Coefficient'} ({100 * confidence_level:g}% interval)"
         if any(origins.is_scaled(column) for column in subject.model._fitted.encoder.columns):
             quantity += "\nper unit after scaling"
@@ -142,7 +141,11 @@ class CoefficientDisplay:
             With the artists as attributes.
         """
         table = self.table
-        names, places = [relabel(name, labels) for name in table.index], np.arange(len(table))
+        places = np.arange(len(table))
+        names = [
+            relabel(name, labels) + f", per {step:g}" * (step != 1)
+            for name, step in zip(table.index, table.get("per", [1] * len(table)), strict=True)
+        ]
         numbers = table[["estimate", "lower", "upper"]].to_numpy(float)
         notes = np.array(table.get("note", [""] * len(table)), object)
         (ax,) = drawing.open_panels(self, ax, 1, height=min(1.2 + 0.32 * len(table), 60))
@@ -190,7 +193,7 @@ class CoefficientDisplay:
         numbers = np.append(numbers[np.isfinite(numbers)], 0)
         margin = 0.06 * np.ptp(numbers) or 1.0
         left, right = numbers.min() - margin, numbers.max() + margin
-        locator: ticker.Locator = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
+        locator: ticker.Locator = ticker.MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3)
         if self.is_ratio:
             left, right = np.exp([left, right])
             ax.set_xscale("log")
@@ -202,6 +205,28 @@ class CoefficientDisplay:
             ax.xaxis.set_minor_locator(ticker.NullLocator())
         ax.xaxis.set_major_locator(locator)
         return ax.set_xlim(left, right)
+
+
+def _rows_of(terms: Any, layout: Layout, origins: Origins) -> list[str]:
+    """Expand the names of terms into those of their columns."""
+    members = {origins.name(name): [origins.name(name)] for name in layout.names}
+    for linear in layout.linear:
+        members.setdefault(origins.name(linear.label), []).extend(map(origins.name, linear.names))
+    listed = list(terms) if np.ndim(terms) and len(terms) else [terms]
+    for each in listed:
+        check_option("terms", each, members)
+    return list(dict.fromkeys(name for each in listed for name in members[each]))
+
+
+def _steps(per: Any, names: Sequence[str]) -> list[float]:
+    """Return the increase that each row is for."""
+    if not isinstance(per, Mapping):
+        raise TypeError(f"per must be a dict from names to positive numbers; got {per!r}.")
+    for name, step in per.items():
+        check_option("A key of per", name, names)
+        limits = {"min_val": 0, "max_val": np.inf, "include_boundaries": "neither"}
+        check_scalar(step, f"per[{name!r}]", Real, **limits)
+    return [per.get(name, 1) for name in names]
 
 
 def _in_figures(estimate: float, lower: float, upper: float) -> str:

@@ -44,6 +44,8 @@ class Curve:
         Its level, if it is a factor.
     held : dict
         The value of each covariate after the second.
+    note : str
+        "collinear" or "separated" if the curve cannot be trusted for that reason, or else empty.
     """
 
     term: str
@@ -55,6 +57,7 @@ class Curve:
     by: str | None
     level: str | None
     held: Mapping[str, Any]
+    note: str
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,7 @@ class Tracer:
             name(by.columns[0] if by.is_plain else by.name) if by else None,
             str(by.levels[curve]) if by and by.levels else None,
             {covariate: grid[0] for covariate, grid in named[2:]},
+            _trouble(self.state.fit, term.curve_labels[curve]),
         )
 
     def _restore(self, factor: Factor, values: Array) -> Array:
@@ -156,7 +160,8 @@ class Tracer:
         design, offset = means[:, :-1], means[:, -1]
 
         variances, directions = np.linalg.eigh(design @ fit.raw_covariance @ design.T)
-        root = directions[:, variances > 0] * np.sqrt(variances[variances > 0])
+        kept = variances > 1e-13 * variances[-1]
+        root = directions[:, kept] * np.sqrt(variances[kept])
         errors = np.linalg.norm(root, axis=1)
         critical = critical_value(self.confidence_level, fit.dof)
         if self.simultaneous and errors.all():
@@ -188,6 +193,12 @@ def _grids(basis: SmoothBasis) -> list[Array]:
     count = _CURVE_POINTS if len(ranges) == 1 else _MAP_POINTS
     spanned = [np.linspace(low, high, count) for low, high in ranges[:2]]
     return spanned + [np.array([(low + high) / 2]) for low, high in ranges[2:]]
+
+
+def _trouble(fit: Fit, label: str) -> str:
+    if label in fit.aliasing.curves:
+        return "collinear"
+    return "separated" if label in fit.separating else ""
 
 
 def _codes_of_level(state: FittedState, by: Factor | None, curve: int) -> dict[str, int]:

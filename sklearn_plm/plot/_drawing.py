@@ -75,6 +75,8 @@ def value_text(value: Any) -> str:
     """Write a level, a date or a number briefly."""
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, "auto"))
+    if isinstance(value, np.timedelta64):
+        return f"{coordinates(np.asarray(value)):.6g} days"
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
@@ -99,7 +101,8 @@ def place_along(ax: Axes, axis: str, values: Array, label: str) -> Array:
     target.set_label_text(label + " (days)" * (values.dtype.kind == "m"), **LITERAL)
     if values.dtype.kind == "M":
         target.axis_date()
-        target.set_major_formatter(dates.ConciseDateFormatter(target.get_major_locator()))
+        target.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        target.set_major_formatter(dates.ConciseDateFormatter(locator))
     if values.dtype != object:
         return coordinates(values)
     places, step = np.arange(len(values)), -(-len(values) // _MOST_LEVEL_TICKS)
@@ -164,7 +167,7 @@ def draw_map(
     if in_cells:
         picture: Any = ax.pcolormesh(x, y, values.T, cmap=colors, vmin=low, vmax=high)
     else:
-        levels = MaxNLocator(14, steps=[1, 2, 5, 10], symmetric=is_signed).tick_values(low, high)
+        levels = MaxNLocator(18, steps=[1, 2, 5, 10], symmetric=is_signed).tick_values(low, high)
         picture = ax.contourf(x, y, values.T, levels, cmap=colors)
     ax.figure.colorbar(picture, ax=ax).set_label(label, **LITERAL)
     return picture
@@ -173,7 +176,6 @@ def draw_map(
 def draw_rows(ax: Axes, first: Array, second: Array) -> Line2D:
     """Dot a map with the rows, to show which parts of it rest on data."""
     shown = evenly(len(first), MOST_MARKS)
-    style = {"color": "black", "markeredgecolor": "white", "markeredgewidth": 0.3, "alpha": 0.6}
     x, y = coordinates(first)[shown], coordinates(second)[shown]
     ax.set_autoscale_on(False)
-    return ax.plot(x, y, "o", markersize=2.5, **style)[0]
+    return ax.plot(x, y, "o", markersize=3, color="#333333", mec="white", mew=0.4)[0]

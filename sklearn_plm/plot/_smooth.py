@@ -18,6 +18,8 @@ from sklearn_plm.plot._source import Origins, in_memory, own_subject
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_RUG_ROWS = len(drawing.PALETTE)
+
 
 class SmoothDisplay:
     """A model's smooth terms: curves with confidence bands, and maps of joint smooths.
@@ -216,11 +218,16 @@ class SmoothDisplay:
             band = ax.fill_between(x, curve.lower, curve.upper, color=color, alpha=0.2, linewidth=0)
             self.lines_.append(line)
             self.bands_.append(band)
-            self.rugs_ += [drawing.draw_rug(ax, rows, color, position % 4) for rows in curve.rows]
-            entries.append(((band, line), self.band_name if curve.level is None else curve.level))
+            self.rugs_ += [
+                drawing.draw_rug(ax, rows, color, position % _RUG_ROWS) for rows in curve.rows
+            ]
+            text = self.band_name if curve.level is None else curve.level
+            entries.append(((band, line), f"{text} ({curve.note})" if curve.note else text))
         if self.scale == "link":
             ax.axhline(0, color=drawing.GREY, linewidth=0.8, zorder=1)
-        ax.margins(y=0.05 + 0.03 * min(len(curves), 4) * len(first.rows))  # room for the rugs
+        ax.margins(
+            y=0.05 + 0.03 * min(len(curves), _RUG_ROWS) * len(first.rows)
+        )  # room for the rugs
         ax.set_ylabel(self._quantity(first, labels), **LITERAL)
         has_levels = first.level is not None
         title = f"{relabel(str(first.by), labels)} ({self.band_name})" if has_levels else None
@@ -250,4 +257,4 @@ class SmoothDisplay:
         if curve.level is not None:
             held[str(curve.by)] = curve.level
         settings = [f"{relabel(name, labels)} = {value}" for name, value in held.items()]
-        ax.set_title(", ".join(settings), fontsize="medium", **LITERAL)
+        ax.set_title(", ".join(filter(None, [*settings, curve.note])), fontsize="medium", **LITERAL)

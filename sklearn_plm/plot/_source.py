@@ -79,7 +79,10 @@ class Origins:
         seen = [f"x{position}" for position in range(getattr(receiver, "n_features_in_", 0))]
         names = None
         for step in steps:
-            names = step.get_feature_names_out(names) if _has_names(step) else None
+            try:
+                names = step.get_feature_names_out(names)
+            except AttributeError:  # this step, or one inside it, does not name its columns
+                names = None
         return cls(steps, seen, seen if names is None else list(names))
 
     def name(self, text: str) -> str:
@@ -110,7 +113,3 @@ class Origins:
             rows = pd.DataFrame(rows, columns=getattr(step, "feature_names_in_", None))
             values = np.asarray(step.inverse_transform(rows))[:, position]
         return restore(values, kind)
-
-
-def _has_names(step: Any) -> bool:
-    return hasattr(step, "get_feature_names_out")

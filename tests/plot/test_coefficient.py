@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_plm import (
+    HomoscedasticLinearRegressor,
+    PartiallyLinearLogisticRegressor,
+    PartiallyLinearRegressor,
+)
+from sklearn_plm.plot import CoefficientDisplay
+
+draw = CoefficientDisplay.from_estimator
+
+
+def names(display):
+    return [label.get_text() for label in display.ax_.get_yticklabels()]
+
+
+def test_odds_ratios(heart_model):
+    display, table = draw(heart_model, confidence_level=0.9), heart_model.odds_ratios(0.9)
+    assert_allclose(display.points_.get_xdata(), table.odds_ratio)
+    assert_allclose(np.array(display.intervals_.get_segments())[..., 0], table[["lower", "upper"]])
+    assert names(display) == list(table.index)
+    assert display.ax_.yaxis_inverted()
+    assert display.ax_.get_xscale() == "log"
+    assert display.ax_.get_xlabel() == "Odds ratio (90% interval)"
+
+
+def test_other_links(heart, waves):
+    counts = PartiallyLinearRegressor("count ~ x + s(w)", family="poisson").fit(waves)
+    assert_allclose(draw(counts).points_.get_xdata(), np.exp(counts.coef_))
+    assert draw(counts).quantity.startswith("Rate ratio")
+    probit = PartiallyLinearLogisticRegressor("target ~ age", link="probit").fit(heart)
+    assert_allclose(draw(probit).points_.get_xdata(), probit.coef_)
+    display = draw(HomoscedasticLinearRegressor("y ~ 0 + x + w").fit(waves))
+    assert_allclose(display.points_.get_xdata(), np.linalg.lstsq(waves[["x", "w"]], waves.y)[0])
+    assert display.ax_.get_xscale() == "linear"
+
+
+def test_terms_per_and_labels(heart_model):
+    display = draw(heart_model, terms=["chol", "C(sex)"], per={"chol": 50}, labels={"chol": "Fat"})
+    assert names(display) == ["Fat, per 50", "C(sex)[T.1]"]
+    assert_allclose(display.points_.get_xdata(), np.exp(heart_model.coef_[[2, 0]] * [50, 1]))
+    assert names(draw(heart_model, terms="age")) == ["age"]
+
+
+@pytest.mark.filterwarnings("ignore:Separation", "ignore:These terms are collinear")
+def test_separated_and_collinear_terms_keep_their_rows(heart):
+    data = heart.assign(months=12 * heart.age, sure=heart.target * (heart.age > 66))
+    display = draw(PartiallyLinearLogisticRegressor("target ~ age + months + sure + sex").fit(data))
+    display.figure_.canvas.draw()
+    texts = [text.get_text() for text in display.texts_]
+    assert texts[:3] == ["collinear: no estimate"] * 2 + ["separated: no estimate"]
+    assert display.points_.get_ydata().tolist() == [3]
+    assert_allclose(display.intervals_.get_paths()[2].vertices[:, 0], display.ax_.get_xlim())
+
+
+def test_figures_and_intervals_off_the_axis():
+    table = pd.DataFrame(
+        [[1.0072, 1.0021, 1.0123], [120.4, 2, 1e30], [np.inf, np.inf, np.inf]],
+        ["a", r"$\bad$", "c"],
+        ["estimate", "lower", "upper"],
+    )
+    display = CoefficientDisplay(table, is_ratio=True).plot()
+    display.figure_.canvas.draw()
+    texts = [text.get_text() for text in display.texts_]
+    assert texts[:2] == ["1.007 (1.002 to 1.012)", "120 (2.00 to 1.00e+30)"]
+    right = display.ax_.get_xlim()[1]
+    arrows = [line.get_xydata()[0] for line in display.ax_.lines if line.get_marker() == ">"]
+    assert 120.4 < right < 200
+    assert_allclose(arrows, [[right, 1], [right, 2]])
+
+
+def test_pipeline(waves):
+    pipeline = make_pipeline(StandardScaler(), HomoscedasticLinearRegressor())
+    display = draw(pipeline.fit(waves[["w", "x"]], waves.y), terms=["x", "w"])
+    assert names(display) == ["x", "w"]
+    assert_allclose(display.points_.get_xdata(), pipeline[-1].coef_[::-1])
+    assert "after scaling" in display.ax_.get_xlabel()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"terms": "thalach"}, "terms must be one of"),
+        ({"terms": []}, "terms must be one of"),
+        ({"per": 10}, "per must be a dict"),
+        ({"per": {"years": 10}}, "key of per"),
+        ({"per": {"age": 0}}, r"per\['age'\]"),
+    ],
+)
+def test_bad_options(heart_model, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        draw(heart_model, **options)
+
+
+def test_no_linear_terms(waves):
+    with pytest.raises(ValueError, match="no linear term"):
+        draw(PartiallyLinearRegressor("y ~ s(w)").fit(waves))
