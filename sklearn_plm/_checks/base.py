@@ -250,6 +250,8 @@ class BaseCheck(PlainPickle, OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         examination = subject.examine(data, self._covariates)
         if not examination.covariates:
             raise ValueError("The model uses no covariates. Name some to test in `covariates`.")
+        if subject.outcome_code in examination.covariates:
+            raise ValueError(f"covariates holds the outcome, {subject.outcome_code!r}.")
         return examination
 
     def _check_parameters(self) -> None:

@@ -87,7 +87,7 @@ class DataDrivenScoreTest(BaseCheck):
     estimator_ : estimator
         The fitted model.
     statistic_ : float
-        That of the most significant block. The scorer sums all components of all blocks instead.
+        That of the most significant block. The scorer sums all the covariates' components instead.
     pvalue_ : float
         For the whole model. It is NaN, with a warning, if nothing could be tested.
     mean_pvalue_, variance_pvalue_ : float

@@ -46,8 +46,8 @@ class Bins:
         shares = np.add.reduceat(weights, starts)
         typical = values[starts]
         if limit is not None and len(starts) > limit:
-            quantile = np.floor(limit * (shares.cumsum() - shares / 2))
-            starts = starts[np.append(True, np.diff(quantile) > 0)]
+            cell = np.floor(limit * cls(typical, typical[:-1], shares).positions)
+            starts = starts[np.append(True, np.diff(cell) > 0)]
             shares = np.add.reduceat(weights, starts)
             typical = np.add.reduceat(weights * values, starts) / shares
         return cls(typical, values[starts[1:] - 1] + tolerance / 2, shares)

@@ -12,7 +12,7 @@ from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.features import Members
 from sklearn_plm._lack_of_fit.findings import Findings, smallest
 from sklearn_plm._lack_of_fit.pilot import gather
-from sklearn_plm._lack_of_fit.variances import overdispersion
+from sklearn_plm._lack_of_fit.variances import count_dispersion
 from sklearn_plm._numerics.resampling import tail_share
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
@@ -75,8 +75,8 @@ def _obstacle(examination: Examination, rows: Rows, errors: Array, permute: bool
         return "it draws one outcome for each row. Repeat the rows in place of frequency weights"
     if permute and examination.family.name != "gaussian":
         return 'residuals of a discrete outcome are not exchangeable. Use calibration="bootstrap"'
-    if dispersion := overdispersion(examination.family, rows):
-        return f"it draws Poisson counts, and these vary {dispersion:.2g} times as much"
+    if dispersion := count_dispersion(examination.family, rows):
+        return f"it draws Poisson counts, unlike these, which vary {dispersion:.2g} times as much"
     if examination.weighting == "sampling" and np.ptp(rows.weights):
         terms = (errors - errors.mean()) * (rows.weights - rows.weights.mean())
         if abs(terms.sum()) > _INFORMATIVE * np.linalg.norm(terms):

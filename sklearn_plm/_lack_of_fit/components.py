@@ -24,15 +24,12 @@ class Choices:
         NaN for a block with nothing to test.
     selected : list of array
         The positions of the chosen features.
-    total : float
-        The sum of all squared components, chosen or not.
     """
 
     statistics: Array
     pvalues: Array
     adjusted: Array
     selected: list[Array]
-    total: float
 
     @classmethod
     def make(
@@ -48,7 +45,7 @@ class Choices:
         are known only up to a factor that it estimates.
         """
         statistics, pvalues = np.full((2, len(scores)), np.nan)
-        selected, total = [], 0.0
+        selected = []
         for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
             components, kept = orthonormalise(block)
             if block.clusters is not None:  # as in Hotelling's test
@@ -63,14 +60,13 @@ class Choices:
                 statistics[position] = components @ components
                 pvalues[position] = special.chdtrc(count, statistics[position])
             selected.append(kept[:count])
-            total += components @ components
 
         # Bonferroni's rule, with all the pairs together counting as one block.
         tested = ~np.isnan(pvalues)
         is_pair = np.array([len(members) > 1 for members in features.blocks], bool)
         n_pairs = np.sum(tested & is_pair)
         factor = (np.sum(tested & ~is_pair) + (n_pairs > 0)) * np.where(is_pair, n_pairs, 1)
-        return cls(statistics, pvalues, np.minimum(pvalues * factor, 1), selected, float(total))
+        return cls(statistics, pvalues, np.minimum(pvalues * factor, 1), selected)
 
 
 def _studentise(components: Array, sum_of_squares: float, freedom: float) -> Array:

@@ -65,7 +65,7 @@ class LeastSquares:
         average = max(1 - self.projection.rank / study.n_cases, 1e-8)
         free = _unexplained(study, self.projection)
         sizes = np.abs(self.residuals) * np.sqrt(average) / free
-        root = np.sqrt(error_variances(study, sizes, free))
+        root = np.sqrt(error_variances(study, sizes, leverages(study, self.projection)))
         return Residuals(self.refit, self.residuals[None], _UNIT, (root[None],))
 
     @property
@@ -83,7 +83,11 @@ class LeastSquares:
     def check_mean(self) -> Choices:
         """Test the mean alone, whatever the errors' variances."""
         parts = self.study, self.features, self.robust, self.projection, self.totals
-        return Choices.make(self.features, corrected_scores(*parts), self.selection)
+        # The variances were estimated from residuals that hold the components themselves.
+        freedom = self.study.n_cases - self.projection.rank
+        return Choices.make(
+            self.features, corrected_scores(*parts), self.selection, (freedom, freedom)
+        )
 
     def check_model(self, is_adaptive: bool) -> Choices:
         """Test that the mean is right and the errors are independent of the covariates."""
@@ -119,9 +123,8 @@ class LeastSquares:
         spread = Residuals(evaluate, values - centre, _UNIT, (_UNIT,), mean=0.0)
         if not study.needs_sandwich:
             return self._homoscedastic(features, spread, constant, totals, 1)
-        spread = replace(
-            spread, roots=(np.sqrt(error_variances(study, abs(spread.values[0])))[None],)
-        )
+        variances = error_variances(study, np.abs(spread.values[0]), np.zeros(len(pilot)))
+        spread = replace(spread, roots=(np.sqrt(variances)[None],))
         scores = corrected_scores(study, features, spread, constant, totals)
         return Choices.make(features, scores, self.selection)
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.components import Choices
 from sklearn_plm._lack_of_fit.continuous import LeastSquares
-from sklearn_plm._lack_of_fit.directions import Directions
+from sklearn_plm._lack_of_fit.directions import Directions, orthonormalise
 from sklearn_plm._lack_of_fit.features import Features
 from sklearn_plm._lack_of_fit.findings import Findings, smallest
 from sklearn_plm._lack_of_fit.misfit import Shapes, estimate_shapes
@@ -18,7 +18,7 @@ from sklearn_plm._lack_of_fit.repair import Repair
 from sklearn_plm._lack_of_fit.residuals import likelihood_residuals
 from sklearn_plm._lack_of_fit.scores import corrected_scores, sum_residuals
 from sklearn_plm._lack_of_fit.study import Study
-from sklearn_plm._lack_of_fit.variances import overdispersion
+from sklearn_plm._lack_of_fit.variances import count_dispersion
 from sklearn_plm._numerics.typing import Array
 
 # The test of the variance first mends the mean in the strongest block, and in all of these.
@@ -49,7 +49,7 @@ def check_scores(
         residuals, totals = fit.robust, fit.totals
         choices, aspects, remarks = _check_continuous(fit, settings.is_adaptive, orders)
     else:
-        if dispersion := overdispersion(examination.family, study.pilot):
+        if dispersion := count_dispersion(examination.family, study.pilot):
             remarks["dispersion"] = dispersion
         residuals = likelihood_residuals(study, dispersion)
         totals = sum_residuals(study, features, residuals.evaluate)
@@ -76,16 +76,24 @@ def check_scores(
 
 
 def component_score(examination: Examination, directions: Directions) -> float:
-    """Sum all squared components, for a fixed predictor."""
+    """Sum all squared components of the covariates and their pairs, for a fixed predictor.
+
+    The fitted value is left out, because its directions differ between the models to compare.
+    """
     study = Study.of(examination)
     features, projection, _ = _prepare(study, directions)
-    selection = Selection("A1", 0.0, study.n_cases)
     if examination.family.name == "gaussian":
-        return LeastSquares.fit(study, features, projection, selection).check_mean().total
-    residuals = likelihood_residuals(study, overdispersion(examination.family, study.pilot))
-    totals = sum_residuals(study, features, residuals.evaluate)
+        fit = LeastSquares.fit(study, features, projection, Selection("A1", 0.0, study.n_cases))
+        residuals, totals = fit.robust, fit.totals
+    else:
+        residuals = likelihood_residuals(study, count_dispersion(examination.family, study.pilot))
+        totals = sum_residuals(study, features, residuals.evaluate)
     scores = corrected_scores(study, features, residuals, projection, totals)
-    return Choices.make(features, scores, selection).total
+    return sum(
+        float(np.sum(orthonormalise(block)[0] ** 2))
+        for members, block in zip(features.blocks, scores, strict=True)
+        if members != (study.fitted_name,)
+    )
 
 
 def _check_continuous(

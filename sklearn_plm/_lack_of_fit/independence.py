@@ -22,13 +22,14 @@ from sklearn_plm._lack_of_fit.scores import (
 )
 from sklearn_plm._lack_of_fit.spectra import SPECTRA, Spectrum
 from sklearn_plm._lack_of_fit.study import Study
-from sklearn_plm._lack_of_fit.variances import overdispersion
+from sklearn_plm._lack_of_fit.variances import count_dispersion
 from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_sf
 from sklearn_plm._numerics.typing import Array
 
 _N_FEATURES, _N_PAIR_FEATURES = 10, 3
 # A block with less than this share of its variance left is one that the model already spans.
 _SPANNED = 1e-7
+_LEAST_FREEDOM = 4
 
 
 def check_independence(examination: Examination, statistic: str) -> tuple[Findings, Shapes]:
@@ -41,12 +42,13 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
     scores = corrected_scores(study, features, residuals, projection, totals)
 
     cosine_weights = _cosine_weights(study, spectrum)
+    has_freedom = study.n_cases >= projection.rank + _LEAST_FREEDOM
     statistics, pvalues = np.full((2, len(scores)), np.nan)
     for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
         depth = residuals.tested[len(members)]
         weights = np.repeat(cosine_weights[:depth], len(block.score) // depth)
         covariance = block.covariance * np.outer(weights, weights)
-        if covariance.trace() > _SPANNED * (block.sizes @ weights**2) > 0:
+        if has_freedom and covariance.trace() > _SPANNED * (block.sizes @ weights**2) > 0:
             statistics[position] = np.sum((weights * block.score) ** 2)
             clusters = None if block.clusters is None else weights[:, None] * block.clusters
             pvalues[position] = _tail(statistics[position], covariance, clusters)
@@ -93,7 +95,7 @@ def _tail(statistic: float, covariance: Array, clusters: Array | None) -> float:
 def _prepare(examination: Examination) -> tuple[Study, Residuals, Projection, dict[str, float]]:
     study = Study.of(examination)
     if examination.family.name != "gaussian":
-        dispersion = overdispersion(examination.family, study.pilot)
+        dispersion = count_dispersion(examination.family, study.pilot)
         residuals = quantile_residuals(study, dispersion)
         projection = Projection.onto(study.design, study.pilot.weights * residuals.slopes[0])
         return study, residuals, projection, {"dispersion": dispersion} if dispersion else {}

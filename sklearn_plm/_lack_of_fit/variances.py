@@ -22,20 +22,22 @@ OBSERVED_SHARE = 1 / 3
 OBSERVED_SHARE_IF_KNOWN = 1 / 10
 # Under sampling weights or overdispersion the model's part is itself a guess.
 OBSERVED_SHARE_IF_GUESSED = 1 / 2
-_N_TERMS = 3
-_OVERDISPERSED = 2.5  # standard errors
+_MOST_TERMS, _CASES_PER_TERM = 3, 20
+_NOT_POISSON = 2.5  # standard errors
 
 
-def overdispersion(family: Family, rows: Rows) -> float | None:
-    """Return how many times as much as Poisson counts the outcomes vary, if clearly more."""
+def count_dispersion(family: Family, rows: Rows) -> float | None:
+    """Return how many times as much as Poisson counts the outcomes vary, if they are not such."""
     if family.name != "poisson":
         return None
     mean = family.link.mean(rows.features[PREDICTOR])
+    squares = rows.weights @ (rows.y - mean) ** 2
     # Dean and Lawless's score. Subtracting y, not the mean, spares it the noise of small counts.
-    excess = rows.weights @ ((rows.y - mean) ** 2 - rows.y)
-    if excess <= _OVERDISPERSED * np.sqrt(2 * np.sum((rows.weights * mean) ** 2 / copies_of(rows))):
+    excess = squares - rows.weights @ rows.y
+    error = np.sqrt(2 * np.sum((rows.weights * mean) ** 2 / copies_of(rows)))
+    if abs(excess) <= _NOT_POISSON * error and not (rows.y % 1).any():
         return None
-    return 1 + float(excess / (rows.weights @ mean))
+    return float(squares / (rows.weights @ mean))
 
 
 def outcome_variances(study: Study, dispersion: float | None) -> Array:
@@ -52,18 +54,21 @@ def outcome_variances(study: Study, dispersion: float | None) -> Array:
     return (1 - share) * expected + share * squares
 
 
-def error_variances(study: Study, sizes: Array, reliability: Array | float = 1.0) -> Array:
+def error_variances(study: Study, sizes: Array, leverages: Array) -> Array:
     """Estimate each row's variance from the sizes of all the errors, for a continuous outcome."""
     pilot = study.pilot
-    columns = [np.ones((1, len(pilot)))]
+    # The root of the leverage follows a covariate into its tails, where bins and cosines flatten.
+    reach = np.sqrt(leverages / (leverages.mean() or 1))
+    columns = [np.array([np.ones(len(pilot)), reach])]
+    count = min(_MOST_TERMS, int(study.n_sampled / len(study.variables) / _CASES_PER_TERM))
     for variable in study.variables.values():
         if variable.bins.levels is None:
-            table = np.cos(np.pi * np.arange(1, _N_TERMS + 1)[:, None] * variable.bins.positions)
+            table = np.cos(np.pi * np.arange(1, count + 1)[:, None] * variable.bins.positions)
         else:
-            table = level_indicators(variable.bins, study.n_cases)[:_N_TERMS]
+            table = level_indicators(variable.bins, study.n_cases)[:count]
         columns.append(table.take(variable.codes(pilot), axis=1))
     basis = np.vstack(columns)
-    weights = reliability * pilot.weights**2 / copies_of(pilot)
+    weights = np.maximum(1 - leverages, 1e-3) * pilot.weights**2 / copies_of(pilot)
     gram = basis * weights @ basis.T
     smooth = positive_solver(gram, 1e-9 * gram[0, 0])(basis @ (weights * sizes)) @ basis
     smooth = np.maximum(smooth, 0.2 * np.average(sizes, weights=weights) or 1.0) ** 2

@@ -29,8 +29,8 @@ _REMARKS = {
         "tested, allowing for that variance; their distribution is not Poisson."
     ),
     "far rows": (
-        "Rows of extreme leverage ({:.0f}) decide the fit on their own, so their errors cannot be "
-        "judged. The overall p-value leaves them out."
+        "The overall p-value leaves out the rows of extreme leverage ({:.0f}), which the model "
+        "could fit whatever their outcomes."
     ),
     "rounded": (
         "The outcome is too coarsely rounded to estimate the shape of its errors, so the Gaussian "

@@ -99,6 +99,13 @@ def test_overdispersed_counts_are_tested_for_their_mean(Test):
         Test(model, calibration="bootstrap").fit(data)
 
 
+def test_rates_in_a_poisson_model_are_tested_for_their_mean(Test):
+    model, data = sample("poisson", 1_000)
+    check = Test(model).fit(data.assign(y=data["y"] / 4))
+    assert check.pvalue_ > 0.01
+    assert "vary 0.2" in check.summary().notes[1]
+
+
 def test_a_factor_with_many_levels_that_the_model_left_out(Test):
     model, data = sample("gaussian", 1_500)
     codes = RNG(4).integers(0, 150, 1_500)
@@ -263,3 +270,13 @@ def test_the_level_holds(Test, case):
         pvalues.append(Test(model).fit(data, sample_weight=weights).pvalue_)
     assert np.mean(np.array(pvalues) < 0.05) <= 0.1
     assert 0.08 <= np.mean(np.array(pvalues) < 0.2) <= 0.32
+
+
+def test_resampling_runs_on_joblibs_dask_backend(Test):
+    distributed = pytest.importorskip("distributed")
+    model, data = sample("gaussian", 60)
+    check = Test(model, calibration="bootstrap", n_resamples=19, random_state=0)
+    expected = check.fit(data).table_
+    options = {"processes": False, "n_workers": 2, "threads_per_worker": 1}
+    with distributed.Client(**options, dashboard_address=None), parallel_config("dask"):
+        pd.testing.assert_frame_equal(check.set_params(n_jobs=2).fit(data).table_, expected)

@@ -17,6 +17,7 @@ from sklearn.linear_model import (
     LinearRegression,
     LogisticRegression,
     PoissonRegressor,
+    Ridge,
 )
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
@@ -36,7 +37,7 @@ from sklearn_plm.exceptions import ModelRejectedError, ModelRejectedWarning
 
 DATA = make_logistic(400, "base", random_state=0)
 X, Y = DATA[["x1", "x2", "w"]], DATA["y"]
-CURVED = np.random.default_rng(0).normal(X["x1"] ** 2)
+CURVED = np.random.default_rng(4).normal(X["x1"] ** 2)
 WEIGHTS = np.random.default_rng(1).uniform(0.2, 3, 400)
 MODEL = PartiallyLinearLogisticRegressor(smooth_features=[2])
 
@@ -227,6 +228,17 @@ def test_what_cannot_be_tested_is_named(Test, model, y, error, message):
 def test_bad_parameters_are_named(Test, options, message):
     with pytest.raises(ValueError, match=message):
         Test(**options).fit(X, Y)
+
+
+def test_the_outcome_is_no_covariate(Test):
+    with pytest.raises(ValueError, match="holds the outcome, 'y'"):
+        Test(PartiallyLinearLogisticRegressor("y ~ x1"), covariates=["x2", "y"]).fit(DATA)
+
+
+def test_a_model_with_more_columns_than_rows_is_not_testable(Test):
+    wide = np.random.default_rng(5).normal(size=(20, 25))
+    with pytest.warns(UserWarning, match="not testable"):
+        assert np.isnan(Test(Ridge()).fit(wide, CURVED[:20]).pvalue_)
 
 
 def test_a_pickle_holds_no_rows_and_no_private_paths(Test):
