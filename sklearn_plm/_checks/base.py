@@ -144,9 +144,7 @@ class BaseCheck(PlainPickle, OneToOneFeatureMixin, TransformerMixin, BaseEstimat
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Score a fitted estimator on held-out rows, by minus its misfit. Nothing is fitted."""
         self._check_parameters()
-        subject = Subject.of(
-            estimator.estimator_ if isinstance(estimator, BaseCheck) else estimator, True
-        )
+        subject = Subject.of(estimator, is_fixed=True)
         return -self._held_out_statistic(self._examine(subject, Data(X, y, sample_weight)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.utils import _safe_indexing, indexable
 
 from sklearn_plm._checks.foreign import ROW
 from sklearn_plm._checks.subject import Data, Subject, fit_clone
@@ -98,13 +99,17 @@ class Resampler:
 def refuse_memoriser(estimator: Any, data: Data, examination: Examination) -> None:
     """Raise ValueError if the estimator fits its own rows much better than it fits others."""
     rows = gather(examination.rows)
-    is_binary = examination.family.name == "binomial"
-    folds = (StratifiedKFold if is_binary else KFold)(_N_FOLDS, shuffle=True, random_state=0)
-    method = "predict_proba" if is_binary else "predict"
-    held_out = cross_val_predict(estimator, data.X, data.y, cv=folds, method=method)
-    held_out = held_out.reshape(len(held_out), -1)[rows.features[ROW], -1]
-    own = examination.family.link.mean(rows.features[PREDICTOR])
-    ratio = np.sum((rows.y - own) ** 2) / max(np.sum((rows.y - held_out) ** 2), 1e-300)
+    family, positions = examination.family, rows.features[ROW]
+    splitter = StratifiedKFold if family.name == "binomial" else KFold
+    held_out = np.empty(len(rows))
+    for train, test in splitter(_N_FOLDS, shuffle=True, random_state=0).split(rows.y, rows.y):
+        subject = Subject.of(fit_clone(estimator, _take(data, positions[train])))
+        held_out[test] = subject.predictor(_take(data, positions[test]).X)
+    own, others = (
+        rows.weights @ (rows.y - family.link.mean(predictor)) ** 2
+        for predictor in (rows.features[PREDICTOR], held_out)
+    )
+    ratio = own / others if others else 1.0
     if ratio < _MEMORISES:
         raise ValueError(
             f"{type(Subject.of(estimator).model).__name__} memorises its training rows: its "
@@ -112,3 +117,8 @@ def refuse_memoriser(estimator: Any, data: Data, examination: Examination) -> No
             "nothing about its fit. Fit it to some of the rows, wrap it in FrozenEstimator, and "
             "test it on the others."
         )
+
+
+def _take(data: Data, positions: Array) -> Data:
+    parts = indexable(*data)
+    return Data(*(None if part is None else _safe_indexing(part, positions) for part in parts))

@@ -100,7 +100,7 @@ def examine_foreign(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any)
         family_of(model),
         {},
         len(rows),
-        "sampling" if np.ptp(weights) else "none",
+        "none" if sample_weight is None else "sampling",
         0 if codes is None else int(codes.max()) + 1,
     )
 

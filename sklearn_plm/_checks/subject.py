@@ -95,7 +95,7 @@ class Subject:
 
     @classmethod
     def of(cls, estimator: Any, is_fixed: bool = False) -> Subject:
-        """Unwrap pipelines, searches and frozen estimators."""
+        """Unwrap pipelines, searches, tests and frozen estimators."""
         steps: list[Any] = []
         while True:
             if isinstance(estimator, FrozenEstimator):
@@ -105,6 +105,8 @@ class Subject:
                 steps += [step for step in earlier if step not in (None, "passthrough")]
             elif hasattr(estimator, "best_estimator_"):
                 estimator = estimator.best_estimator_
+            elif hasattr(estimator, "pvalue_"):  # another test, as the last step
+                estimator = estimator.estimator_
             elif hasattr(estimator, "predict"):
                 return cls(estimator, tuple(steps), is_fixed)
             else:
@@ -162,6 +164,8 @@ class Subject:
             table = read_table(densify(data.X if covariates else inner.X))
             names = [table.name_of(each, "covariates") for each in covariates or table.names]
             examination = _with_covariates(examination, [table.column(name) for name in names])
+        if examination.weighting == "sampling" and data.sample_weight is not None:
+            examination = _without_even_weights(examination)
         return replace(examination, layout=NoDesign()) if self.is_fixed else examination
 
     def _positions(self, data: Data, examination: Examination) -> Array:
@@ -172,6 +176,21 @@ class Subject:
         chunks = split(table, request, data.y, data.sample_weight, np.arange(table.n_rows))
         kept = (usable_rows(chunk, facts.missing).groups for chunk in chunks)
         return np.concatenate([numbers.values for numbers in kept if numbers])
+
+
+def _without_even_weights(examination: Examination) -> Examination:
+    """Take sampling weights that are all the same as no weights."""
+    if len(set().union(*examination.rows.collect(_extreme_weights))) > 1:
+        return examination
+    return replace(examination, rows=examination.rows.map(_unweighted), weighting="none")
+
+
+def _extreme_weights(rows: Rows) -> set[float]:
+    return {rows.weights.min(), rows.weights.max()} if len(rows) else set()
+
+
+def _unweighted(rows: Rows) -> Rows:
+    return replace(rows, weights=np.ones(len(rows)))
 
 
 def _numbered(examination: Examination, positions: Array) -> Examination:

@@ -20,7 +20,7 @@ from sklearn_plm._lack_of_fit.scores import (
     distance_to_fit,
     sum_residuals,
 )
-from sklearn_plm._lack_of_fit.spectra import SPECTRA, Spectrum
+from sklearn_plm._lack_of_fit.spectra import SPECTRA, Spectrum, cosine_weights
 from sklearn_plm._lack_of_fit.study import Study
 from sklearn_plm._lack_of_fit.variances import count_dispersion
 from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_sf
@@ -41,12 +41,12 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
     residuals = _undo_shrinkage(study, residuals, projection, totals)
     scores = corrected_scores(study, features, residuals, projection, totals)
 
-    cosine_weights = _cosine_weights(study, spectrum)
+    scales = _scales(study, spectrum)
     has_freedom = study.n_cases >= projection.rank + _LEAST_FREEDOM
     statistics, pvalues = np.full((2, len(scores)), np.nan)
     for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
         depth = residuals.tested[len(members)]
-        weights = np.repeat(cosine_weights[:depth], len(block.score) // depth)
+        weights = np.repeat(scales[:depth], len(block.score) // depth)
         covariance = block.covariance * np.outer(weights, weights)
         if has_freedom and covariance.trace() > _SPANNED * (block.sizes @ weights**2) > 0:
             statistics[position] = np.sum((weights * block.score) ** 2)
@@ -73,7 +73,7 @@ def dependence_score(examination: Examination, statistic: str) -> float:
     spectrum = SPECTRA[statistic]
     features = _tabulate(study, spectrum)
     totals = sum_residuals(study, features, residuals.evaluate, residuals.mean)
-    weights = _cosine_weights(study, spectrum)[:, None]
+    weights = _scales(study, spectrum)[:, None]
     return sum(
         float(
             np.sum((sums[residuals.span(members)] * weights[: residuals.tested[len(members)]]) ** 2)
@@ -135,7 +135,7 @@ def _tabulate(study: Study, spectrum: Spectrum) -> Features:
     return Features(study.variables, tables, factors)
 
 
-def _cosine_weights(study: Study, spectrum: Spectrum) -> Array:
+def _scales(study: Study, spectrum: Spectrum) -> Array:
     """Weigh the sums so that their squares add up to the statistic times the sample size."""
     squared_weights = study.pilot.weights**2 / copies_of(study.pilot)
-    return spectrum.cosine_weights(DEPTH) * np.sqrt(spectrum.factor / squared_weights.sum())
+    return cosine_weights(spectrum, DEPTH) * np.sqrt(spectrum.factor / squared_weights.sum())

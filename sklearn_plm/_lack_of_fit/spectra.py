@@ -7,7 +7,7 @@ and exactly for the others.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +33,12 @@ class Spectrum(NamedTuple):
     features: Callable[[Bins, int], Array]
     factor: float
 
-    def cosine_weights(self, count: int) -> Array:
-        """Return the multiple of each cosine in the g."""
-        uniform = Bins.from_values(np.linspace(0, 1, _N_UNIFORM), np.ones(_N_UNIFORM))
-        return np.sqrt(np.mean(self.features(uniform, count) ** 2, axis=1))
+
+@cache
+def cosine_weights(spectrum: Spectrum, count: int) -> Array:
+    """Return the multiple of each cosine in the g."""
+    uniform = Bins.from_values(np.linspace(0, 1, _N_UNIFORM), np.ones(_N_UNIFORM))
+    return np.sqrt(np.mean(spectrum.features(uniform, count) ** 2, axis=1))
 
 
 def _rank_features(bins: Bins, count: int) -> Array:

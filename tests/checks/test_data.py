@@ -65,6 +65,14 @@ def test_the_scale_of_sampling_weights_and_of_covariates_does_not_matter(Test, f
     assert_allclose(first.table_, second.table_, rtol=1e-3)
 
 
+@pytest.mark.parametrize("model", [None, LinearRegression()])
+def test_even_weights_and_rows_of_weight_zero_change_nothing(Test, model):
+    _, data = sample("gaussian")
+    X, y, kept = data[["x1", "w"]], data["y"].where(data.index > 9, 1e6), data.index > 9
+    weighted = Test(model).fit(X, y, sample_weight=7.0 * kept)
+    assert_allclose(weighted.table_, Test(model).fit(X[kept], y[kept]).table_, rtol=1e-6)
+
+
 def test_copies_within_a_cluster_are_not_new_evidence(Test):
     model, data = sample("gaussian", 100)
     data["y"] += 0.4 * data["x1"] ** 2
@@ -213,6 +221,8 @@ def test_the_shortcuts_for_many_rows_change_little(Test, family, monkeypatch):
     model.set_params(formula=LINEAR + " + np.sin(2 * np.pi * w) + rare")
     data["rare"] = data.index % 300 == 0
     data = make_missing(data, rate=0.1, random_state=0)
+    # The score test's basis spans the range of the sample. With these ends any sample has the same.
+    data[["x1", "x2"]] = data[["x1", "x2"]].clip(-2.8, 2.8)
     quick = Test(model).fit(data)
     monkeypatch.setattr(study, "pilot_size", lambda *sizes: None)
     assert_similar(quick, Test(model).fit(data))
@@ -227,11 +237,16 @@ def test_a_far_row_among_many_is_found(Test):
 
 
 @pytest.mark.compiled
-def test_dask_input_gives_the_answer_in_memory(Test):
+@pytest.mark.parametrize("family", ["binomial", "gaussian"])
+def test_dask_input_gives_the_answer_in_memory(Test, family):
     frames = pytest.importorskip("dask.dataframe")
-    model, data = sample("binomial", 12_000)
+    model, data = sample(family, 12_000)
     data = data.sort_values("w", ignore_index=True)
-    whole, thirds = (Test(model).fit(frames.from_pandas(data, count)) for count in (1, 3))
+    parts = [frames.from_pandas(data[rows], 1) for rows in (slice(5_000), slice(5_000, None))]
+    parts.insert(1, parts[0][parts[0]["w"] < 0])  # an empty partition
+    whole, thirds = (
+        Test(model).fit(X) for X in (frames.from_pandas(data, 1), frames.concat(parts))
+    )
     assert_allclose(whole.table_, Test(model).fit(data).table_, rtol=1e-6)
     assert_similar(whole, thirds, ["x1", "x2", "x1:x2", "x1:w", "x2:w"])
 
