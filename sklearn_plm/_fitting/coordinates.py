@@ -29,6 +29,8 @@ class Coordinates:
         From the slopes and the intercept to the reported intercept and slopes.
     curves : list of slice
         Each curve's coefficients.
+    rigid : array
+        The combinations of model coefficients that no smoothing removes, the slopes last.
     combinations : list of array
         Combinations of model coefficients that the rows cannot see.
     """
@@ -66,7 +68,7 @@ class Coordinates:
     def _drop_aliased(self, free: Array, gram: Array) -> None:
         """Smooths come first in line, so a linear term that one of them contains gives way."""
         n_free, n_slopes = free.shape[1], self.n_slopes
-        directions = np.zeros((n_slopes + len(free), n_free + n_slopes))
+        self.rigid = directions = np.zeros((n_slopes + len(free), n_free + n_slopes))
         directions[n_slopes:, :n_free] = free
         np.fill_diagonal(directions[:n_slopes, n_free:], 1.0)
         raw = self.transform @ directions

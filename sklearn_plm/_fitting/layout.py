@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_plm._numerics.block import RUN, Block
+from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._numerics.runs import RUN
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.basis import SmoothBasis
 

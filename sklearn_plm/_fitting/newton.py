@@ -15,7 +15,7 @@ from sklearn_plm._numerics.typing import Array
 # Thresholds on how far the predictor moves, as a weighted root mean square:
 _NEAR = 0.5  # the working weights are good enough to choose smoothing parameters by
 _DRIFT = 0.25  # they have changed enough since to choose again
-_STILL = 2e-3  # the last cross-products still serve, which saves time on many rows
+_STILL = 0.01  # the last cross-products still serve, which saves time on many rows
 
 _SETTLED = 0.3  # in standard errors: after so short a step, smoothing stays as it is
 _LAST_TUNING_STEP = 20

@@ -51,8 +51,6 @@ class Equation:
     ----------
     carried : array
         The linear columns' smooths under the outcome's smoother.
-    variances : array
-        The slopes' variances under the penalised likelihood, at unit scale.
     """
 
     def __init__(self, sums: Sums, n_slopes: int, smooth: Operator) -> None:
@@ -63,7 +61,6 @@ class Equation:
         # How the score of every column moves with the slopes, the smooth following along.
         self._derivative = gram[:, :p] - gram[:, p:] @ self.carried
         self._ridge = RIDGE * np.eye(p)
-        self.variances = abs(solve(self._derivative[:p] + self._ridge, np.eye(p)).diagonal())
 
     def _jacobian(self, own_smooths: Array) -> Array:
         return (

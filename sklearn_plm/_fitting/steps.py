@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from sklearn_plm._fitting import robinson
 from sklearn_plm._fitting.coordinates import Coordinates
@@ -64,7 +63,7 @@ class Stepper:
         self.coordinates = Coordinates(layout, self.smoother, sums.gram)
         self._p = self.coordinates.n_slopes
         self.move_to(sums, raw)
-        self.first_gram = self._response.gram
+        self.first_gram, self._first_variances = self._response.gram, self._variances
         self.coef = np.zeros((len(self.first_gram), 1))
         self.own_smooths = np.zeros((len(self.first_gram) - self._p, self._p))
         self.tuning = self.smoother.initial(self._columns())
@@ -85,6 +84,7 @@ class Stepper:
         """Take the working response at the raw coefficients `raw`."""
         self._sums, self._raw = sums, raw
         self._response = self.coordinates.working_response(sums, raw)
+        self._variances = self._rigid_variances()
 
     def solve(self) -> Array:
         """Return the raw coefficients that solve the working problem."""
@@ -92,7 +92,7 @@ class Stepper:
         self.equation = Equation(self._response, self._p, smooth)
         if self._variances_when_chosen is not None and self._problem.partial_out:
             # A slope on its way to infinity must follow the likelihood, or it stalls unnoticed.
-            self._reverted = self.equation.variances > 2 * self._variances_when_chosen
+            self._reverted = self._variances > 2 * self._variances_when_chosen
             self.own_smooths[:, self._reverted] = 0.0
         self.coef = self.equation.solve(self.own_smooths, self.coef[: self._p])
         raw = self.coordinates.transform @ self.coef[:, 0]
@@ -123,7 +123,7 @@ class Stepper:
             self._drop_determined()
         self._variances_when_chosen = None
         self.solve()
-        self._variances_when_chosen = self.equation.variances * ~self.separated()
+        self._variances_when_chosen = self._variances * ~self.separated()
         self.retune(afresh=True)
 
     def is_stale(self) -> bool:
@@ -138,21 +138,14 @@ class Stepper:
 
     def separated(self) -> Array:
         """Flag the slopes whose information has drained away as they grew."""
-        variances, first = self.equation.variances, self.first_gram
-        flags = variances * first[self._p, self._p] > _SEPARATED_INFLATION
-        flags[self.coordinates.dropped] = False
-        if not flags.any():
-            return flags
-        inflation = self._rigid_variances(self._response.gram) / self._rigid_variances(first)
-        return (
-            flags & (inflation > _SEPARATED_INFLATION) & (self.coef[: self._p, 0] ** 2 < variances)
-        )
+        is_vague = self.coef[: self._p, 0] ** 2 < self._variances
+        return is_vague & (self._variances > _SEPARATED_INFLATION * self._first_variances)
 
-    def _rigid_variances(self, gram: Array) -> Array:
+    def _rigid_variances(self) -> Array:
         """Return the slopes' variances if every curve were as smooth as it can be."""
-        directions = linalg.block_diag(np.eye(self._p), self.smoother.free)
-        information = directions.T @ gram @ directions
-        return positive_solver(information, RIDGE)(np.eye(len(information))).diagonal()[: self._p]
+        rigid = self.coordinates.rigid
+        inverse = positive_solver(rigid.T @ self._response.gram @ rigid, RIDGE)(rigid[: self._p].T)
+        return inverse[len(inverse) - self._p :].diagonal()
 
     def _columns(self) -> Targets:
         return Targets(robinson.linear_columns(self._response, self._p), self._problem.sample.n)

@@ -8,11 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_plm._numerics.jit import jit
+from sklearn_plm._numerics.runs import RUN, load, multiply_add, store
 from sklearn_plm._numerics.typing import Array
 
-# A cubic B-spline has four non-zero values in a row, and fixed-length loops unroll.
-RUN = 4
+# A run may start in the last column, so sums have room for it to spill into.
 _SPARE = RUN - 1
+# Rows that stay in the fastest cache while every pair of their runs is visited.
+_TILE = 256
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Block:
         result = np.zeros((len(columns), self.width + _SPARE))
         result[:, :n_dense] = columns @ self.dense.T
         if self.n_sparse:
-            columns = np.require(columns, float, ["C", "W"])
+            columns = np.ascontiguousarray(columns, dtype=float)
             _add_dense_by_sparse(columns, self.starts, self.values, result, n_dense)
         return result[:, :-_SPARE]
 
@@ -83,7 +85,7 @@ class Block:
             return result
         symmetric = other is self
         sums = np.zeros((self.n_sparse + _SPARE, other.n_sparse + _SPARE))
-        weights = np.require(weights, float, ["C", "W"])
+        weights = np.array(weights, dtype=float)
         _add_sparse_by_sparse(
             self.starts, self.values, other.starts, other.values, weights, symmetric, sums
         )
@@ -119,20 +121,17 @@ class Block:
         return sparse.csr_array((data.ravel(), index.ravel(), pointers), (n_rows, self.width))
 
 
-# Indices are unsigned throughout, which spares numba a test for negative ones.
-_1, _2, _3 = np.arange(1, RUN, dtype=np.uint64)
-
-
 @jit
 def _add_products(starts: Array, values: Array, coef: Array, out: Array) -> None:
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     for run in range(len(starts)):
         for row in range(len(out)):
-            at = np.uint64(starts[run, row])
+            at = np.uint64(starts[run, row])  # unsigned, or numba tests for a negative index
             out[row] += (
                 values[run, row, 0] * coef[at]
-                + values[run, row, 1] * coef[at + _1]
-                + values[run, row, 2] * coef[at + _2]
-                + values[run, row, 3] * coef[at + _3]
+                + values[run, row, 1] * coef[at + one]
+                + values[run, row, 2] * coef[at + two]
+                + values[run, row, 3] * coef[at + three]
             )
 
 
@@ -140,17 +139,15 @@ def _add_products(starts: Array, values: Array, coef: Array, out: Array) -> None
 def _add_dense_by_sparse(
     dense: Array, starts: Array, values: Array, out: Array, first_column: int
 ) -> None:
-    for row in range(dense.shape[1]):
+    (n_dense, n_rows), width = dense.shape, out.shape[1]
+    entries, sums = values.ravel(), out.ravel()
+    for row in range(n_rows):
         for run in range(len(starts)):
-            at = np.uint64(starts[run, row] + first_column)
-            v0, v1 = values[run, row, 0], values[run, row, 1]
-            v2, v3 = values[run, row, 2], values[run, row, 3]
-            for column in range(len(dense)):
-                factor = dense[column, row]
-                out[column, at] += factor * v0
-                out[column, at + _1] += factor * v1
-                out[column, at + _2] += factor * v2
-                out[column, at + _3] += factor * v3
+            at = first_column + np.int64(starts[run, row])
+            own = load(entries, (run * n_rows + row) * RUN)
+            for column in range(n_dense):
+                store(sums, at, multiply_add(dense[column, row], own, load(sums, at)))
+                at += width
 
 
 @jit
@@ -164,21 +161,20 @@ def _add_sparse_by_sparse(
     out: Array,
 ) -> None:
     """With `half`, visit each pair of runs once, so that the sum is ``out + out.T``."""
-    for row in range(len(weights)):
+    n_rows, width = len(weights), out.shape[1]
+    entries, sums = right_values.ravel(), out.ravel()
+    for tile in range(0, n_rows, _TILE):
         for right in range(len(right_starts)):
-            at = np.uint64(right_starts[right, row])
-            v0, v1 = right_values[right, row, 0], right_values[right, row, 1]
-            v2, v3 = right_values[right, row, 2], right_values[right, row, 3]
             for left in range(right + 1 if half else len(left_starts)):
-                weight = weights[row] * (0.5 if half and left == right else 1.0)
-                first = np.uint64(left_starts[left, row])
-                for entry in range(RUN):
-                    factor = weight * left_values[left, row, entry]
-                    line = first + np.uint64(entry)
-                    out[line, at] += factor * v0
-                    out[line, at + _1] += factor * v1
-                    out[line, at + _2] += factor * v2
-                    out[line, at + _3] += factor * v3
+                share = 0.5 if half and left == right else 1.0
+                for row in range(np.uint64(tile), np.uint64(min(tile + _TILE, n_rows))):
+                    own = load(entries, (right * n_rows + np.int64(row)) * RUN)
+                    at = np.int64(left_starts[left, row]) * width + right_starts[right, row]
+                    weight = share * weights[row]
+                    for entry in range(RUN):
+                        factor = weight * left_values[left, row, entry]
+                        store(sums, at, multiply_add(factor, own, load(sums, at)))
+                        at += width
 
 
 @jit
@@ -186,25 +182,21 @@ def _add_quadratic_forms(
     dense: Array, starts: Array, values: Array, folded: Array, out: Array
 ) -> None:
     """`folded` holds the sparse columns of the matrix plus its transpose."""
-    n_dense = len(dense)
+    n_dense, width = len(dense), folded.shape[1]
+    matrix, zeros, totals = folded.ravel(), np.zeros(RUN), np.zeros(RUN)
     for row in range(len(out)):
         for right in range(len(starts)):
-            at = np.uint64(starts[right, row])
-            s0 = s1 = s2 = s3 = 0.0
+            first = np.int64(starts[right, row])
+            total = load(zeros, 0)
             for column in range(n_dense):
-                factor = dense[column, row]
-                s0 += factor * folded[column, at]
-                s1 += factor * folded[column, at + _1]
-                s2 += factor * folded[column, at + _2]
-                s3 += factor * folded[column, at + _3]
+                total = multiply_add(
+                    dense[column, row], load(matrix, column * width + first), total
+                )
             for left in range(right + 1):
-                first = np.uint64(starts[left, row] + n_dense)
+                at = (n_dense + np.int64(starts[left, row])) * width + first
                 for entry in range(RUN):
                     factor = values[left, row, entry] * (0.5 if left == right else 1.0)
-                    line = first + np.uint64(entry)
-                    s0 += factor * folded[line, at]
-                    s1 += factor * folded[line, at + _1]
-                    s2 += factor * folded[line, at + _2]
-                    s3 += factor * folded[line, at + _3]
-            out[row] += s0 * values[right, row, 0] + s1 * values[right, row, 1]
-            out[row] += s2 * values[right, row, 2] + s3 * values[right, row, 3]
+                    total = multiply_add(factor, load(matrix, at + entry * width), total)
+            store(totals, 0, total)
+            for entry in range(RUN):
+                out[row] += totals[entry] * values[right, row, entry]

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from sklearn_plm._fitting.record import Fit
-from sklearn_plm._numerics.block import RUN, Block
+from sklearn_plm._numerics.block import Block
+from sklearn_plm._numerics.runs import RUN
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._reports.tables import critical_value
 from sklearn_plm._smoothers.basis import SmoothBasis

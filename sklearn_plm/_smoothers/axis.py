@@ -8,8 +8,8 @@ from math import factorial
 import numpy as np
 from scipy.interpolate import BSpline
 
-from sklearn_plm._numerics.block import RUN
 from sklearn_plm._numerics.jit import jit
+from sklearn_plm._numerics.runs import RUN, load, multiply_add, store
 from sklearn_plm._numerics.typing import Array
 
 
@@ -92,7 +92,7 @@ def _evaluate(
     starts: Array,
     values: Array,
 ) -> None:
-    n_runs, _, n_powers, _ = table.shape
+    n_runs, n_cells, n_powers, _ = table.shape
     # Counting the breaks passed, one break at a time, vectorises where a search would branch.
     cells = np.zeros(len(x), np.uint32)
     for row in range(len(x)):
@@ -100,18 +100,15 @@ def _evaluate(
     for edge in breaks:
         for row in range(len(x)):
             cells[row] += np.uint32(x[row] >= edge)
+    n_rows, coefficients, entries = len(x), table.ravel(), values.ravel()
     for run in range(n_runs):
-        for row in range(len(x)):
-            cell = cells[row]
-            below = max(np.int64(cell) - 1, 0)
+        for row in range(n_rows):
+            cell = np.int64(cells[row])
+            below = max(cell - 1, 0)
             distance = x[row] - breaks[np.uint64(below)]
-            v0 = v1 = v2 = v3 = 0.0
-            for step in range(n_powers):
-                power = np.uint64(n_powers - 1 - step)
-                v0 = v0 * distance + table[run, cell, power, 0]
-                v1 = v1 * distance + table[run, cell, power, 1]
-                v2 = v2 * distance + table[run, cell, power, 2]
-                v3 = v3 * distance + table[run, cell, power, 3]
-            starts[run, row] = first_column + min(below, len(breaks) - 2) + RUN * run
-            values[run, row, 0], values[run, row, 1] = v0, v1
-            values[run, row, 2], values[run, row, 3] = v2, v3
+            at = ((run * n_cells + cell + 1) * n_powers - 1) * RUN
+            value = load(coefficients, at)
+            for power in range(1, n_powers):
+                value = multiply_add(distance, value, load(coefficients, at - power * RUN))
+            store(entries, (run * n_rows + row) * RUN, value)
+            starts[run, row] = first_column + min(below, n_cells - 3) + RUN * run

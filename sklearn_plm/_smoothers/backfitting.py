@@ -9,6 +9,7 @@ from sklearn_plm._numerics.typing import Array
 
 # Keeps the equations solvable when two terms can explain the same thing.
 _SLACK = 1e-9
+_BIAS_ERRORS = 4.0
 
 Term = tuple[slice, Callable[[Array], Array], Array]
 
@@ -52,13 +53,15 @@ class Backfitting:
         return coef
 
     def bias_covariance(self, bias: Array, covariance: Array, scale: float) -> Array:
-        """Estimate the bias by smoothing the fit again, and allow for twice its standard error.
+        """Estimate the bias by smoothing the fit again, and add a multiple of its variance.
 
-        A smoother that keeps half of some wave then has the variance that a spline's prior adds.
+        The multiple is what brings bands to their stated coverage in simulations.
         """
         size = bias.shape[1]
         result = np.zeros_like(covariance)
-        result[-size:, -size:] = 4 * bias[-size:] @ covariance[-size:, -size:] @ bias[-size:].T
+        result[-size:, -size:] = (
+            _BIAS_ERRORS**2 * bias[-size:] @ covariance[-size:, -size:] @ bias[-size:].T
+        )
         return result
 
 

@@ -14,8 +14,6 @@ from sklearn_plm._smoothers.local_polynomial import BinnedCurve, LocalPolynomial
 from sklearn_plm._smoothers.protocol import RIDGE, Sums
 
 _LADDER_RATIO = 1.2
-# Charging each degree of freedom a little more than AIC does curbs its bouts of undersmoothing.
-_EDF_COST = 2.0
 
 Criterion = Callable[[Array], Array]
 Rung = tuple[int, ...]
@@ -26,13 +24,14 @@ class CurveProblem:
     """Partial residuals to be smoothed by one curve.
 
     `splits` and `binned_residuals` are as in `Targets` and `Details`, for this curve alone.
-    `harmonics` are functions at the nodes, from the smoothest to the roughest.
+    `edf_cost` is what the AIC charges for a degree of freedom. `harmonics` are functions at the nodes, from the smoothest to the roughest.
     """
 
     curve: BinnedCurve
     sums: Sums
     n: float
     scale: float | None
+    edf_cost: float
     harmonics: Array
     splits: Callable[[], list[tuple[Sums, Sums]]]
     binned_residuals: Callable[[], tuple[Array, Array]]
@@ -44,7 +43,7 @@ class CurveProblem:
 
     def aic(self, squares: Array, edf: float | Array) -> Array:
         """Return the corrected AIC of Hurvich, Simonoff and Tsai."""
-        cost = _EDF_COST * edf * self.n / np.maximum(self.n - edf - 2, 1e-3)
+        cost = self.edf_cost * edf * self.n / np.maximum(self.n - edf - 2, 1e-3)
         if self.scale:
             return squares / self.scale + cost
         return self.n * np.log(np.maximum(squares, 1e-12 * self.sums.squares + 1e-300)) + cost

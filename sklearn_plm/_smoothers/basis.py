@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sklearn_plm._numerics.block import RUN
+from sklearn_plm._numerics.runs import RUN
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.axis import Axis
 

@@ -26,6 +26,11 @@ from sklearn_plm._smoothers.local_polynomial import (
 from sklearn_plm._smoothers.protocol import Operator, Probes, Sums, Targets
 from sklearn_plm._smoothers.spread import Spread
 
+# AIC charges 2 for a degree of freedom. Charging the outcome more curbs its bouts of
+# undersmoothing. A linear column is charged less, since its bias is what reaches the slopes.
+_OUTCOME_EDF_COST = 2.3
+_COLUMN_EDF_COST = 1.6
+
 
 @dataclass(frozen=True)
 class KernelBackend:
@@ -199,6 +204,7 @@ class KernelSmoother:
                 _partial(targets.sums, coef, own),
                 targets.n,
                 targets.scale,
+                _COLUMN_EDF_COST if targets.details is None else _OUTCOME_EDF_COST,
                 curve.harmonics,
                 lambda own=own: [
                     (_partial(a, coef, own), _partial(b, coef, own)) for a, b in splits()

@@ -8,6 +8,7 @@ profiled out. At its minimum each group's penalty, over φ, equals its degrees o
 import numpy as np
 
 from sklearn_plm._numerics.jit import jit
+from sklearn_plm._numerics.runs import RUN, load, multiply_add, store
 from sklearn_plm._numerics.typing import Array
 
 _LONGEST_STEP = 4.0
@@ -34,7 +35,7 @@ def maximise(
     means that it is unknown, with `dof` degrees of freedom.
     """
     n_groups = len(log_smoothing)
-    work = np.empty((2, len(gram), len(gram)))
+    work = np.zeros((len(gram) + 2, (len(gram) // RUN + 1) * RUN))
     trial, step, proposal = log_smoothing.copy(), np.zeros(n_groups), np.zeros(n_groups)
     trial_coef = coef.copy()
     best = np.inf
@@ -75,21 +76,23 @@ def _evaluate(
 ) -> float:
     """Return the criterion; write the fit to `coef` and a Newton step to `step`."""
     size = len(gram)
-    factor, root = work[0], work[1]
+    for i in range(size):
+        for k in range(i + 1):
+            work[i, k] = gram[i, k]
+        work[size, i] = moments[i]
+    work[size, size] = square
     value = 0.0
     for j in range(len(log_smoothing)):
         smoothing = np.exp(log_smoothing[j])
         for i in range(edges[j], edges[j + 1]):
-            value += np.log(_extend_cholesky(gram, smoothing, i, factor, root) / smoothing)
+            pivot = max(work[i, i], 0.0) + smoothing
+            value += np.log(pivot / smoothing)
+            _sweep(work, i, pivot)
 
-    # H⁻¹ = root' root, with root lower triangular.
-    residual = square
+    # The lower triangle now holds −H⁻¹, then a row with the fit and the penalised RSS.
     for i in range(size):
-        coef[i] = 0.0
-    for i in range(size):
-        whitened = _dot(root[i], moments, i + 1)
-        residual -= whitened * whitened
-        _add_multiple(coef, whitened, root[i], i + 1)
+        coef[i] = work[size, i]
+    residual = work[size, size]
     if scale == 0.0:
         residual = max(residual, 1e-12 * square + 1e-300)
         value += dof * np.log(residual)
@@ -98,21 +101,17 @@ def _evaluate(
         value += residual / scale
 
     for j in range(len(log_smoothing)):
-        first, count = edges[j], edges[j + 1] - edges[j]
         smoothing = np.exp(log_smoothing[j])
-        own = coef[first:]
         trace = trace_of_square = curvature = 0.0
-        for a in range(count):
-            line = factor[a]
-            for b in range(a + 1):
-                line[b] = 0.0
-            for i in range(first + a, size):
-                _add_multiple(line, smoothing * root[i, first + a], root[i, first:], a + 1)
-            trace += line[a]
-            trace_of_square += 2 * _dot(line, line, a) + line[a] ** 2
-            curvature += own[a] * (2 * _dot(line, own, a) + line[a] * own[a])
-        norm = _dot(own, own, count) + 1e-300
-        edf = max(count - trace, 1e-14)
+        norm = 1e-300
+        for a in range(edges[j], edges[j + 1]):
+            trace -= smoothing * work[a, a]
+            norm += coef[a] ** 2
+            for b in range(edges[j], a + 1):
+                entry, copies = -smoothing * work[a, b], 1 + (a != b)
+                trace_of_square += copies * entry**2
+                curvature += copies * entry * coef[a] * coef[b]
+        edf = max(edges[j + 1] - edges[j] - trace, 1e-14)
         # Newton's method on log(edf φ / penalty), which is nearly straight in log λ.
         gap = np.log(edf * scale) - np.log(smoothing * norm)
         slope = (trace - trace_of_square) / edf + 1 - 2 * curvature / norm
@@ -123,30 +122,18 @@ def _evaluate(
 
 
 @jit
-def _extend_cholesky(gram: Array, smoothing: float, i: int, factor: Array, root: Array) -> float:
-    """Add row `i` to the Cholesky factor of H and to its inverse, and return the pivot."""
-    line, inverse_line = factor[i], root[i]
-    for k in range(i):
-        line[k] = _dot(root[k], gram[i], k + 1)
-    pivot = max(gram[i, i] - _dot(line, line, i), 0.0) + smoothing
-    reciprocal = 1 / np.sqrt(pivot)
-    for k in range(i):
-        inverse_line[k] = 0.0
-    for k in range(i):
-        _add_multiple(inverse_line, -line[k] * reciprocal, root[k], k + 1)
-    inverse_line[i] = reciprocal
-    return pivot
-
-
-@jit
-def _dot(left: Array, right: Array, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += left[i] * right[i]
-    return total
-
-
-@jit
-def _add_multiple(out: Array, multiple: float, values: Array, count: int) -> None:
-    for i in range(count):
-        out[i] += multiple * values[i]
+def _sweep(work: Array, k: int, pivot: float) -> None:
+    """Apply Goodnight's sweep to a symmetric matrix's lower triangle. The last row is scratch."""
+    size, width = len(work) - 1, work.shape[1]
+    flat, column = work.ravel(), work[size]
+    for i in range(size):
+        column[i] = work[max(i, k), min(i, k)]
+    reciprocal = 1 / pivot
+    for i in range(size):
+        factor = -column[i] * reciprocal
+        for j in range(0, i + 1, RUN):
+            at = i * width + j
+            store(flat, at, multiply_add(factor, load(flat, size * width + j), load(flat, at)))
+    for i in range(size):
+        work[max(i, k), min(i, k)] = column[i] * reciprocal
+    work[k, k] = -reciprocal
