@@ -1,9 +1,12 @@
-"""Running mgcv, where Rscript is on the path."""
+"""The peers. Each joins a benchmark if it is installed; mgcv needs Rscript on the path."""
 
+import importlib.util
 import io
 import shutil
 import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -31,3 +34,97 @@ def mgcv_fits(samples, formula):
         "cat(coef(m)[2], sqrt(vcov(m)[2, 2]), '\\n')}"
     )
     return run_r(stacked, code)
+
+
+def timed(call, budget=0.6):
+    """Return the median time of as many calls as fit in `budget` seconds, and the result.
+
+    The first call only warms up, unless it takes seconds.
+    """
+    times = []
+    while len(times) < 3 or sum(times[1:]) < budget:
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+        if times[0] > 2:
+            return times[0], result
+    return float(np.median(times[1:])), result
+
+
+def gamrs_model(shape):
+    import gamrs
+
+    width, n_smooth = shape.numbers.shape[1], len(shape.named("w"))
+    smooth = range(width - n_smooth, width)
+    terms = [gamrs.ParametricTerm(i) for i in range(width - n_smooth)]
+    terms += (
+        [gamrs.TeTerm(tuple(smooth), (8, 8))]
+        if shape.is_joint
+        else [gamrs.CrTerm(i, k=20) for i in smooth]
+    )
+    return gamrs.Gam(terms=terms, family="binomial", method="fREML")
+
+
+def _gamrs(shape):
+    seconds, model = timed(lambda: gamrs_model(shape).fit(shape.numbers, shape.y, shape.weights))
+    return seconds, model.predict(shape.numbers)
+
+
+def _rustystats(shape):
+    import polars as pl
+    import rustystats
+
+    if shape.is_joint:
+        return None
+    terms = {name: {"type": "linear"} for name in shape.named("x")}
+    terms |= {name: {"type": "categorical"} for name in shape.named("g")}
+    terms |= {name: {"type": "bs", "k": 20} for name in shape.named("w")}
+    data = pl.from_pandas(shape.frame)
+    options = {"family": "binomial", "weights": shape.weights}
+    seconds, model = timed(lambda: rustystats.glm_dict("y", terms, data, **options).fit())
+    return seconds, model.predict(data)
+
+
+def _pygam(shape):
+    import pygam
+
+    terms = pygam.terms.TermList(*map(pygam.l, range(5)), pygam.s(5), pygam.s(6))
+    seconds, model = timed(
+        lambda: pygam.LogisticGAM(terms).gridsearch(shape.X, shape.y, progress=False)
+    )
+    return seconds, model.predict_proba(shape.X)
+
+
+def _bam(shape):
+    smooths = [
+        f"te({', '.join(w)}, k=8)" if shape.is_joint else f"s({w[0]}, bs='cr', k=20)"
+        for w in shape.smooths
+    ]
+    formula = " + ".join(shape.named("x") + shape.named("g") + smooths)
+    code = (
+        f"fit <- function() bam(y ~ {formula}, binomial, d, weights=u, discrete=TRUE);"
+        "clock <- function() {t <- Sys.time(); m <<- fit(); as.numeric(Sys.time() - t, units='secs')};"
+        "first <- clock(); times <- if (first > 2) first else replicate(3, clock());"
+        "cat(median(times), fitted(m))"
+    )
+    printed = run_r(shape.frame.assign(u=1.0 if shape.weights is None else shape.weights), code)
+    return None if printed is None else (printed[0, 0], printed[0, 1:])
+
+
+def fit_peers(shape, with_slow):
+    """Return each peer's time and error. A peer that fails on a shape is named, and left out."""
+    peers = {"gamrs": _gamrs, "rustystats": _rustystats, "bam": _bam} | (
+        {"pygam": _pygam} if with_slow else {}
+    )
+    results = {}
+    for name, fit in peers.items():
+        if name != "bam" and importlib.util.find_spec(name) is None:
+            continue
+        try:
+            found = fit(shape)
+        except Exception as error:
+            print(f"{name} failed: {str(error)[:200]}", file=sys.stderr)
+            continue
+        if found is not None:
+            results[name] = found[0], shape.error(np.asarray(found[1]))
+    return results

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
-from sklearn_plm._fitting.newton import Solution
+from sklearn_plm._fitting.newton import Solution, solve
 from sklearn_plm._fitting.problem import Problem
 from sklearn_plm._fitting.record import Fit, Smoothing, SmoothSums
-from sklearn_plm._fitting.sandwich import observed_meat
+from sklearn_plm._fitting.sandwich import observed_meat, plain_meat
 from sklearn_plm._fitting.steps import Stepper
 from sklearn_plm._numerics.typing import Array
 
 # The outcome is predicted perfectly when this little of the first step's information is left.
 _DRAINED = 1e-3
+_NOTABLE_DESIGN_EFFECT = 1.2
 
 
 def raw_influence(solution: Solution) -> Array:
@@ -22,8 +25,31 @@ def raw_influence(solution: Solution) -> Array:
     return stepper.coordinates.expand(stepper.equation.influence(stepper.own_smooths))
 
 
-def infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
-    """Return the fit, with the model's own covariance or the sandwich."""
+def estimate(problem: Problem, sandwich: bool) -> Fit:
+    """Fit the model, with its own covariance or the sandwich."""
+    solution = solve(problem)
+    if problem.sample.n_groups and problem.layout.smooths:
+        # Rows that repeat one another would pass for evidence of a wiggly curve.
+        problem = replace(problem, design_effect=_design_effect(problem, solution))
+        if problem.design_effect > _NOTABLE_DESIGN_EFFECT:
+            solution = solve(problem)
+    return _infer(problem, solution, sandwich)
+
+
+def _design_effect(problem: Problem, solution: Solution) -> float:
+    """Return how much clustering inflates the variance of the curves' scores."""
+    first = problem.layout.smooth_spans[0].start
+    influence = raw_influence(solution)[first:, first:]
+    clustered, independent = (
+        np.vdot(
+            influence, plain_meat(solution.passes, problem.sample, solution.raw, n)[first:, first:]
+        )
+        for n in (problem.sample.n_groups, 0)
+    )
+    return max(clustered / independent, 1.0) if independent > 0 else 1.0
+
+
+def _infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
     sample, stepper, family = problem.sample, solution.stepper, problem.family
     coordinates, equation = stepper.coordinates, stepper.equation
     gram, p = equation.sums.gram, coordinates.n_slopes
@@ -45,7 +71,8 @@ def infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
     covariance = weighted @ influence.T
     if problem.layout.smooths:
         bias = (hat - np.eye(len(hat)))[:, p:]
-        covariance += equation.smooth.bias_covariance(bias, covariance, scale)
+        noise = scale * problem.design_effect
+        covariance += equation.smooth.bias_covariance(bias, covariance, noise)
     if sandwich and separated.any():
         # Separated rows have no residuals, which the sandwich would take for precision.
         vague = influence[:, np.flatnonzero(separated[1:])]

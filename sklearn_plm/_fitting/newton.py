@@ -38,20 +38,22 @@ class Solution:
 
 def solve(problem: Problem) -> Solution:
     """Fit the model, starting on many rows from a fit to a few of them."""
-    sample, family = problem.sample, problem.family
-    variance = family.variance(np.array(sample.mean_outcome))
-    wanted = max(_PILOT_ROWS, 40 * problem.layout.width, 400 / max(variance, 1e-9))
+    sample, start, is_warm = problem.sample, _null_start(problem), _is_linear(problem)
+    wanted = _pilot_rows(problem)
     # An odd stride rarely falls in step with a pattern in the rows' order.
     stride = int(sample.n_rows / wanted) | 1
-    if stride < 5 or _is_linear(problem):
-        return _iterate(problem, _null_start(problem), is_warm=_is_linear(problem))
-    pilot = replace(problem, sample=sample.thinned(stride, family), report=None)
-    if pilot.sample.n_rows < wanted / 10:
-        return _iterate(problem, _null_start(problem), is_warm=False)
-    start = _iterate(pilot, _null_start(problem), is_warm=False, is_pilot=True)
-    if not start.converged:
-        return _iterate(problem, _null_start(problem), is_warm=False)
-    return _iterate(problem, start.raw, is_warm=True)
+    if stride >= 5 and not is_warm:
+        thinned = sample.thinned(stride, problem.family)
+        if thinned and thinned.n_rows > wanted / 10:
+            pilot = _iterate(replace(problem, sample=thinned, report=None), start, is_pilot=True)
+            start, is_warm = pilot.raw if pilot.converged else start, pilot.converged
+    return _iterate(problem, start, is_warm)
+
+
+def _pilot_rows(problem: Problem) -> float:
+    """Return enough rows to start from, with several hundred of the rarer outcome."""
+    variance = problem.family.variance(np.array(problem.sample.mean_outcome))
+    return max(_PILOT_ROWS, 40 * problem.layout.width, 400 / max(variance, 1e-9))
 
 
 def _is_linear(problem: Problem) -> bool:
@@ -68,7 +70,9 @@ def _null_start(problem: Problem) -> Array:
     return raw
 
 
-def _iterate(problem: Problem, raw: Array, is_warm: bool, is_pilot: bool = False) -> Solution:
+def _iterate(
+    problem: Problem, raw: Array, is_warm: bool = False, is_pilot: bool = False
+) -> Solution:
     passes = Passes(problem.sample, problem.layout, problem.family)
     sums = passes.sum(working_sums, raw, True, True)
     stepper = Stepper(problem, passes, sums, raw)

@@ -21,6 +21,8 @@ class Problem:
         Iteration stops at a step shorter than this many standard errors.
     seed : int
         For the folds of cross-validation.
+    design_effect : float
+        How many rows of a cluster count as one, when smoothing parameters are chosen.
     report : callable or None
         Called after each step with its number, the loss and the step's length.
     """
@@ -34,4 +36,5 @@ class Problem:
     max_iter: int = 100
     tol: float = 0.01
     seed: int = 0
+    design_effect: float = 1.0
     report: Callable[[int, float, float], None] | None = None

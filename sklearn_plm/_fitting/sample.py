@@ -59,10 +59,10 @@ class Sample:
         scaled = factor * np.array(constants)
         return cls(rows, int(n_rows), factor * total, factor, largest, outcome / total, scaled)
 
-    def thinned(self, stride: int, family: Family) -> Sample:
-        """Return every `stride`-th row."""
+    def thinned(self, stride: int, family: Family) -> Sample | None:
+        """Return every `stride`-th row, unless none of those has any weight."""
         rows = self.rows.map(Rows.take, slice(None, None, stride)).merged(_join)
-        return Sample.of(rows, family, None)
+        return Sample.of(rows, family, None) if rows.sum(lambda few: few.weights.sum()) else None
 
 
 def _totals(rows: Rows, family: Family) -> list[float]:

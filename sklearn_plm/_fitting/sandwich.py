@@ -1,5 +1,7 @@
 """The covariance of the score as the rows themselves show it."""
 
+from dataclasses import replace
+
 from sklearn_plm._fitting.passes import Batch, Passes
 from sklearn_plm._fitting.sample import Sample
 from sklearn_plm._fitting.score_covariance import ScoreSums, score_covariance, score_sums
@@ -21,30 +23,37 @@ def observed_meat(
 
     Independent rows get the leverage correction HC3. Clusters get Stata's factor, CR1.
     """
-    groups = sample.n_groups
-    sums = passes.sum(_sums, raw, influence, groups, whitening)
-    meat = score_covariance(sums, sample.influences)
-    if not groups:
-        return meat
+    if not (groups := sample.n_groups):
+        return score_covariance(passes.sum(_sums, raw, 0, whitening, influence), sample.influences)
     cases = max(sample.n, sample.n_rows)
-    return meat * (groups / (groups - 1) * (cases - 1) / max(cases - edf, 1))
+    factor = groups / (groups - 1) * (cases - 1) / max(cases - edf, 1)
+    return factor * plain_meat(passes, sample, raw, groups, whitening)
+
+
+def plain_meat(
+    passes: Passes, sample: Sample, raw: Array, n_groups: int, whitening: Array | None = None
+) -> Array:
+    """Return it with no correction, and as if rows were independent if `n_groups` is zero."""
+    return score_covariance(passes.sum(_sums, raw, n_groups, whitening, None), sample.influences)
 
 
 def _sums(
     batch: Batch,
     family: Family,
     raw: Array,
-    influence: Array,
     n_groups: int,
     whitening: Array | None,
+    influence: Array | None,
 ) -> ScoreSums:
     rows, block, _ = batch
     _, weights, gain, score = batch.working(family, raw)
     if whitening is not None:
         block = block.times(whitening)
-    if not n_groups:
+    if influence is not None:
         leverage = block.quadratic_form(influence) * weights
         if rows.copies is not None:
             leverage /= rows.copies
         score = score / (1 - leverage.clip(0, _MOST_LEVERAGE))
-    return score_sums(block, rows, score, gain, n_groups)
+    return score_sums(
+        block, rows if n_groups else replace(rows, groups=None), score, gain, n_groups
+    )

@@ -15,8 +15,9 @@ from sklearn_plm._numerics.linalg import positive_solver
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.protocol import RIDGE, Sums, Targets
 
-# A linear column counts as a function of the smooth covariates if they leave less than this.
-_DETERMINED = 1e-5
+# A linear column counts as a function of the smooth covariates if they leave less than a few
+# rows' worth of its variance, within these bounds on the share.
+_DETERMINED = (1e-5, 1e-3)
 # Under separation a slope's variance grows without limit, and faster than the slope.
 _SEPARATED_INFLATION = 500.0
 
@@ -58,8 +59,13 @@ class Stepper:
     def __init__(self, problem: Problem, passes: Passes, sums: WorkingSums, raw: Array) -> None:
         self._problem, self._passes = problem, passes
         layout = problem.layout
-        totals = [sums.totals[span] for span in layout.smooth_spans]
-        self.smoother = problem.backend.smoother(layout.smooths, totals)
+        means = [
+            sums.totals[span] / sums.totals[0]
+            if basis.term.is_centred
+            else sums.gram[span, span].sum(1) / sums.gram[0, 0]
+            for basis, span in zip(layout.smooths, layout.smooth_spans, strict=True)
+        ]
+        self.smoother = problem.backend.smoother(layout.smooths, means)
         self.coordinates = Coordinates(layout, self.smoother, sums.gram)
         self._p = self.coordinates.n_slopes
         self.move_to(sums, raw)
@@ -110,7 +116,10 @@ class Stepper:
             return
         n = problem.sample.n - self._p + len(self.coordinates.dropped)
         details = _Details(self._passes, self.coordinates, self._raw, slopes, problem.seed)
-        outcome = Targets(sums, max(n, 2.0), problem.scale, details)
+        effect = problem.design_effect
+        outcome = Targets(
+            sums, max(n / effect, 2.0), problem.scale and problem.scale * effect, details
+        )
         self.tuning = self.smoother.tune(outcome, None if afresh else self.tuning)
 
     def choose_afresh(self) -> None:
@@ -139,6 +148,7 @@ class Stepper:
     def separated(self) -> Array:
         """Flag the slopes whose information has drained away as they grew."""
         is_vague = self.coef[: self._p, 0] ** 2 < self._variances
+        is_vague[self.coordinates.dropped] = False
         return is_vague & (self._variances > _SEPARATED_INFLATION * self._first_variances)
 
     def _rigid_variances(self) -> Array:
@@ -148,10 +158,12 @@ class Stepper:
         return inverse[len(inverse) - self._p :].diagonal()
 
     def _columns(self) -> Targets:
-        return Targets(robinson.linear_columns(self._response, self._p), self._problem.sample.n)
+        n = self._problem.sample.n / self._problem.design_effect
+        return Targets(robinson.linear_columns(self._response, self._p), n)
 
     def _drop_determined(self) -> None:
-        determined = np.flatnonzero(self.unexplained(self.own_smooths) < _DETERMINED)
+        least = min(max(3 / self._problem.sample.n, _DETERMINED[0]), _DETERMINED[1])
+        determined = np.flatnonzero(self.unexplained(self.own_smooths) < least)
         for slope in determined:
             smooth = self.own_smooths[:, slope] * (abs(self.own_smooths[:, slope]) > 1e-2)
             self.coordinates.drop(slope, np.append(np.arange(self._p) == slope, -smooth))

@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar
 
 from sklearn_plm._design.table import Table
 from sklearn_plm._design.terms import MOST_BASIS_FUNCTIONS, Terms, terms_of_columns
-from sklearn_plm._fitting import inference, newton
+from sklearn_plm._fitting.inference import estimate
 from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.problem import Problem
 from sklearn_plm._fitting.record import Fit
@@ -256,7 +256,7 @@ class PartiallyLinearModel(ReportingModel):
             seed=recipe.seed,
             report=_print_step if self.verbose else None,
         )
-        return inference.infer(problem, newton.solve(problem), facts.is_sandwich)
+        return estimate(problem, facts.is_sandwich)
 
     def _publish(self, fit: Fit, classes: Any) -> None:
         super()._publish(fit, classes)

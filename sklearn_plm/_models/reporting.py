@@ -139,7 +139,7 @@ class ReportingModel(BaseModel):
         if kind == "deviance":
             return np.sign(outcome - mean) * np.sqrt(fit.family.deviance(outcome, mean))
         if fit.family.name == "gaussian":
-            return (outcome - mean) / np.sqrt(fit.scale)
+            return (outcome - mean) / np.sqrt(fit.scale or 1.0)
         low, high = fit.family.quantile_interval(outcome, mean, fit.scale)
         draws = np.random.default_rng([self._seed(), 1]).random(len(mean))
         return special.ndtri((low + draws * (high - low)).clip(1e-16, 1 - 1e-16))

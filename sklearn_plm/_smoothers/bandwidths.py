@@ -132,7 +132,9 @@ def ladders(nodes: Neighbourhoods) -> list[Array]:
     result = []
     for axis in nodes.coordinates:
         span = np.ptp(axis)
-        finest = 0.6 * np.median(np.diff(axis)) if nodes.is_grid else 0.25 * axis.std()
+        finest = 0.25 * axis.std()
+        if nodes.is_grid:  # with few nodes, the second lets each stand nearly alone
+            finest = min(0.6 * np.median(np.diff(axis)), 0.08 * span)
         rungs = finest * _LADDER_RATIO ** np.arange(
             np.log(0.45 * span / finest) / np.log(_LADDER_RATIO) + 1e-6
         )

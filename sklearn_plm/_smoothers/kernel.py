@@ -8,7 +8,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg, special, stats
 
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
@@ -57,8 +57,8 @@ class KernelBackend:
             bases.append(SmoothBasis(term, (nodes,), np.array([s.values[[0, -1]] for s in own])))
         return tuple(bases)
 
-    def smoother(self, bases: Sequence[SmoothBasis], totals: Sequence[Array]) -> KernelSmoother:
-        return KernelSmoother(self, bases, totals)
+    def smoother(self, bases: Sequence[SmoothBasis], means: Sequence[Array]) -> KernelSmoother:
+        return KernelSmoother(self, bases, means)
 
     def given(self, terms: Sequence[SmoothTerm]) -> Sequence[Array | None]:
         """Return each term's fixed bandwidths, with a row for each of its curves."""
@@ -103,15 +103,14 @@ class KernelSmoother:
     profiles_slopes = False
 
     def __init__(
-        self, backend: KernelBackend, bases: Sequence[SmoothBasis], totals: Sequence[Array]
+        self, backend: KernelBackend, bases: Sequence[SmoothBasis], means: Sequence[Array]
     ) -> None:
         self._curves: list[_Curve] = []
         free = [np.ones((1, 1))]
         column, parameter = 1, 0
-        for basis, total in zip(bases, totals, strict=True):
+        for basis, mean in zip(bases, means, strict=True):
             term = basis.term
-            for masses in total.reshape(-1, basis.curve_size):
-                masses = masses if term.is_centred else abs(masses)
+            for masses in mean.reshape(-1, basis.curve_size):
                 shares = masses / (masses.sum() or 1.0)
                 nodes = _neighbourhoods(backend, basis, shares)
                 columns = slice(column, column := column + len(masses))
@@ -249,8 +248,13 @@ def _abramson(axis: Array, shares: Array, period: float | None) -> Array:
     distance = axis - axis[:, None]
     if period:
         distance -= period * np.round(distance / period)
-    closeness = KERNELS["gaussian"].profile(distance / (0.3 * _robust_sd(axis)))
-    log_density = np.log(closeness @ shares)
+    pilot = 0.3 * _robust_sd(axis)
+    density = KERNELS["gaussian"].profile(distance / pilot) @ shares
+    if not period:  # near an end, part of the kernel lies where there can be no rows
+        density /= special.ndtr((axis.max() - axis) / pilot) - special.ndtr(
+            (axis.min() - axis) / pilot
+        )
+    log_density = np.log(density)
     return np.exp(-0.5 * (log_density - np.average(log_density, weights=shares))).clip(0.2, 5)
 
 

@@ -15,8 +15,9 @@ from sklearn_plm._smoothers.axis import Axis, tabulate
 from sklearn_plm._smoothers.basis import Piece, SmoothTerm, Tensor
 from sklearn_plm._smoothers.spread import Spread
 
-# Nodes along each axis by the number of covariates: the fewest, and the most.
-_GRID_SIZES = {1: (64, 400), 2: (17, 40), 3: (9, 12)}
+# Nodes along each axis by the number of covariates: the fewest, the most, and the multiple of
+# the usual rate of bandwidths that applies between the two.
+_GRID_SIZES = {1: (64, 400, 6.0), 2: (17, 40, 3.0), 3: (9, 12, 1.6)}
 _NODES_PER_BANDWIDTH = 5
 _MOST_CROWDING = 3.0
 
@@ -29,7 +30,7 @@ _MOST_ANCHORS = 600
 class Anchors:
     """Scattered nodes, for more covariates than a grid can hold.
 
-    A row is shared among its nearest anchors so that linear functions are kept exactly, and a
+    A row is shared among its nearest anchors so that lines and parabolas are kept, and a
     row at an anchor belongs to that anchor alone.
     """
 
@@ -41,7 +42,7 @@ class Anchors:
 
     @property
     def n_runs(self) -> int:
-        return min(self.size, 3 * (self.points.shape[1] + 1))
+        return min(self.size, 5 * self.points.shape[1] + 4)
 
     def fill(self, covariates: Sequence[Array], first: int, starts: Array, values: Array) -> None:
         centre, unit = self.points.mean(0), self.points.std(0)
@@ -50,10 +51,11 @@ class Anchors:
         closeness = (distances**2 + 1e-12) ** -1.0
         closeness /= closeness.sum(1, keepdims=True)
         offsets = anchors[nearest] - rows[:, None]
+        offsets = np.concatenate([offsets, offsets**2], axis=2)
         mean_offset = np.einsum("nk,nkd->nd", closeness, offsets)
         offsets -= mean_offset[:, None]
         scatter = (offsets * closeness[..., None]).transpose(0, 2, 1) @ offsets
-        scatter += 1e-6 * np.eye(len(unit))
+        scatter += 1e-4 * np.eye(2 * len(unit))
         tilt = offsets @ np.linalg.solve(scatter, mean_offset[..., None])
         starts[:] = first + nearest.T
         values[:] = 0
@@ -71,10 +73,8 @@ def place_nodes(
     dimension = len(spreads)
     if dimension not in _GRID_SIZES:
         return _place_anchors(term, rows)
-    fewest, most = _GRID_SIZES[dimension]
-    sizes = np.full(dimension, 3.3 * n ** (1 / (4 + dimension)) * (3 if dimension == 1 else 1))
-    if dimension == 3:
-        sizes /= 2
+    fewest, most, density = _GRID_SIZES[dimension]
+    sizes = np.full(dimension, n ** (1 / (4 + dimension)) * density)
     if bandwidths is not None:
         spans = np.array([term.period or spread.span for spread in spreads])
         sizes = np.maximum(sizes, _NODES_PER_BANDWIDTH * spans / bandwidths + 1)

@@ -120,7 +120,7 @@ class BinnedCurve:
     def __init__(self, nodes: Neighbourhoods, gram: Array, n: float) -> None:
         self.nodes, self.gram = nodes, gram
         self.masses = np.maximum(gram.sum(1), 0)
-        self.ridge = _LOCAL_RIDGE * self.masses.sum() / n + 1e-100
+        self.ridge = _LOCAL_RIDGE / max(nodes.degree, 1) * self.masses.sum() / n + 1e-100
         self.trend = nodes.trend()[:, : None if nodes.degree else 1]
         self.trend_moments = gram @ self.trend
         self.trend_solver = positive_solver(self.trend.T @ self.trend_moments, 1e-8 * self.ridge)

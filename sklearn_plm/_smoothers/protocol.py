@@ -154,5 +154,8 @@ class Backend(Protocol):
     ) -> tuple[SmoothBasis, ...]:
         """Choose the columns of each term, for `n` effective rows."""
 
-    def smoother(self, bases: Sequence[SmoothBasis], totals: Sequence[Array]) -> Smoother:
-        """Set up for a sample, given each term's weighted column totals."""
+    def smoother(self, bases: Sequence[SmoothBasis], means: Sequence[Array]) -> Smoother:
+        """Set up for a sample, given the mean of each term's columns.
+
+        For a term with a numeric ``by``, each row counts with that number squared.
+        """

@@ -44,8 +44,8 @@ class SplineBackend:
             _basis(term, [spreads[key] for key in term.keys], self.n_basis) for term in terms
         )
 
-    def smoother(self, bases: Sequence[SmoothBasis], totals: Sequence[Array]) -> SplineSmoother:
-        return SplineSmoother(bases, totals, self.smoothing)
+    def smoother(self, bases: Sequence[SmoothBasis], means: Sequence[Array]) -> SplineSmoother:
+        return SplineSmoother(bases, means, self.smoothing)
 
 
 def _basis(term: SmoothTerm, spreads: list[Spread], n_basis: int) -> SmoothBasis:
@@ -91,7 +91,7 @@ class SplineSmoother:
     """Splines set up for one sample. The tuning is the log of each piece's penalty weight."""
 
     def __init__(
-        self, bases: Sequence[SmoothBasis], totals: Sequence[Array], smoothing: str | Array
+        self, bases: Sequence[SmoothBasis], means: Sequence[Array], smoothing: str | Array
     ) -> None:
         self.transforms: list[Array] = []
         self._curves: list[slice] = []
@@ -99,9 +99,9 @@ class SplineSmoother:
         roughness: list[Array] = []
         term_of_piece: list[int] = []
         size = 1
-        for index, (basis, total) in enumerate(zip(bases, totals, strict=True)):
-            for curve_total in total.reshape(-1, basis.curve_size):
-                transform, pieces = _curve_coordinates(basis, curve_total)
+        for index, (basis, mean) in enumerate(zip(bases, means, strict=True)):
+            for curve_means in mean.reshape(-1, basis.curve_size):
+                transform, pieces = _curve_coordinates(basis, curve_means)
                 columns = slice(size, size + transform.shape[1])
                 size = columns.stop
                 self.transforms.append(transform)
@@ -169,7 +169,7 @@ class _Penalised:
         return (bias * prior) @ bias.T
 
 
-def _curve_coordinates(basis: SmoothBasis, totals: Array) -> tuple[Array, list[Array]]:
+def _curve_coordinates(basis: SmoothBasis, means: Array) -> tuple[Array, list[Array]]:
     """Return a curve's centred harmonics, and their roughness piece by piece."""
     term = basis.term
     order = term.penalty or min(2, term.degree or 3)
@@ -177,14 +177,16 @@ def _curve_coordinates(basis: SmoothBasis, totals: Array) -> tuple[Array, list[A
     for piece in cast("tuple[Tensor, ...]", basis.pieces):
         margins = [harmonics(axis, order) for axis in piece.axes]
         block = reduce(np.kron, [margin.coef for margin in margins])
-        own, totals = totals[: piece.size], totals[piece.size :]
-        if term.is_centred and (weight := own.sum()) > 0:
+        own, means = means[: piece.size], means[piece.size :]
+        if (weight := own.sum()) > 0 and term.is_centred:
             block = block - own @ block / weight  # the B-splines sum to one
         blocks.append(block)
         roughness.append(reduce(np.add.outer, [margin.roughness for margin in margins]).ravel())
     if term.has_constant:
         blocks[0] = np.insert(blocks[0], 0, 1.0, axis=1)
         roughness[0] = np.insert(roughness[0], 0, 0.0)
+    if not term.is_centred and weight > 0:  # take out the units of the ``by`` variable
+        blocks = [block / np.sqrt(weight) for block in blocks]
     return blocks[0] if len(blocks) == 1 else linalg.block_diag(*blocks), roughness
 
 

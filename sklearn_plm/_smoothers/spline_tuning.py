@@ -54,8 +54,13 @@ class Penalties:
     def limits(self, gram: Array) -> Array:
         """Return the lowest, the starting and the highest log weight of each tuned piece."""
         information = np.add.reduceat(gram.diagonal()[self._curved], self._edges[:-1])
-        information = np.maximum(information / (self._edges[1:] - self._edges[:-1]), RIDGE)
-        return np.log(information)[:, None] - self._log_landmarks
+        information /= self._edges[1:] - self._edges[:-1]
+        # A piece that the rows cannot see would be tuned to rounding errors, so it is not tuned.
+        unseen = information < 1e-7 * gram[0, 0]
+        information[unseen] = gram[0, 0]
+        limits = np.log(information)[:, None] - self._log_landmarks
+        limits[unseen] = limits[unseen, 1:2]
+        return limits
 
     def initial(self, targets: Targets) -> Array:
         """Return a light penalty for each piece."""
@@ -134,7 +139,10 @@ def _minimise(
     for piece, (lowest, _, highest) in zip(penalties.tuned, limits, strict=True):
         best = tuning[piece]
         if start is None:
-            best = min(np.arange(lowest + 8, highest, 1.5), key=lambda value: along(value, piece))
+            best = min(
+                np.arange(highest, min(lowest + 8, highest - 1), -1.5),
+                key=lambda value: along(value, piece),
+            )
         near = max(best - 1.5, lowest), max(min(best + 1.5, highest), lowest)
         tuning[piece] = optimize.minimize_scalar(
             along, bounds=sorted(near), args=(piece,), options={"xatol": 0.02}

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from sklearn_plm._numerics.families import Binomial, Gaussian, Poisson
+from sklearn_plm._numerics.linalg import dependent_columns, positive_solver
+
+CASES = [
+    *((Binomial(link), stats.bernoulli) for link in ("logit", "probit", "cloglog")),
+    (Poisson("log"), stats.poisson),
+]
+
+
+@pytest.mark.parametrize(("family", "law"), CASES)
+def test_score_and_quantiles_follow_the_law(family, law):
+    predictor, y = np.linspace(-2, 1.5, 8), np.arange(8) % 2 * 1.0
+    mean, weights, _, score = family.working(predictor, y, np.ones(8))
+    ends = [law.logpmf(y, family.link.mean(predictor + step)) for step in (1e-6, -1e-6)]
+    assert_allclose(score, (ends[0] - ends[1]) / 2e-6, rtol=1e-6)
+    assert_allclose(weights, (score / (y - mean)) ** 2 * law.var(mean))
+    assert_allclose(family.link.forward(mean), predictor, atol=1e-12)
+    assert_allclose(family.quantile_interval(y, mean, 1), law.cdf([y - 1, y], mean))
+    assert_allclose(family.deviance(y, mean), 2 * (law.logpmf(y, y) - law.logpmf(y, mean)))
+
+
+def test_gaussian_quantiles():
+    low, high = Gaussian("identity").quantile_interval(np.array([3.0]), np.array([1.0]), 4.0)
+    assert low == high == stats.norm.cdf(1)
+
+
+def test_solver_survives_a_singular_matrix():
+    matrix = np.ones((3, 3))
+    assert_allclose(matrix @ positive_solver(matrix, 0.0)(np.ones(3)), 1)
+
+
+def test_dependent_columns_give_vanishing_combinations():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 20))
+    design = np.column_stack([a, b, 2 * a - b, 0 * a, c])
+    found = dependent_columns(design.T @ design, 1e-10)
+    assert list(found) == [2, 3]
+    assert_allclose(found[2] / found[2][0], [1, -0.5, -0.5, 0, 0], atol=1e-10)
