@@ -19,7 +19,7 @@ from sklearn_plm._design.table import is_dask
 from sklearn_plm._fitting.examination import Examination
 from sklearn_plm._lack_of_fit.calibration import calibrate
 from sklearn_plm._lack_of_fit.findings import Findings, blamed_block
-from sklearn_plm._lack_of_fit.misfit import Shapes
+from sklearn_plm._lack_of_fit.misfit import LazyShapes, Shapes
 from sklearn_plm._lack_of_fit.study import NoDesign
 from sklearn_plm._models.pickling import PlainPickle, register
 from sklearn_plm._numerics.options import check_option
@@ -61,7 +61,7 @@ class BaseCheck(PlainPickle, OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         """Raise ValueError for a bad parameter of the subclass."""
 
     @abstractmethod
-    def _analyse(self, examination: Examination) -> tuple[Findings, Shapes, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, LazyShapes, dict[str, Any]]:
         """Run the test. The dict holds further attributes to set."""
 
     @abstractmethod
@@ -121,7 +121,8 @@ class BaseCheck(PlainPickle, OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             )
         calibration = self._choose_calibration(subject, examination, estimator, data)
         with single_threaded_blas():
-            findings, shapes, attributes = self._analyse(examination)
+            findings, estimate_shapes, attributes = self._analyse(examination)
+            shapes = estimate_shapes()
         if calibration != "asymptotic":
             permute = calibration == "permutation"
             resampler = Resampler.of(estimator, data, self._covariates, self._find, permute)

@@ -10,7 +10,7 @@ from sklearn_plm._lack_of_fit.independence import (
     check_independence,
     dependence_score,
 )
-from sklearn_plm._lack_of_fit.misfit import Shapes
+from sklearn_plm._lack_of_fit.misfit import LazyShapes
 from sklearn_plm._lack_of_fit.spectra import SPECTRA
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm.dependence._registry import STATISTICS
@@ -148,7 +148,7 @@ class ResidualIndependenceTest(BaseCheck):
             return measure_dependence(examination, self.statistic, self.residuals, self.joint)
         return super()._find(examination)
 
-    def _analyse(self, examination: Examination) -> tuple[Findings, Shapes, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, LazyShapes, dict[str, Any]]:
         if self._lacks_law():
             return self._find(examination), check_independence(examination, "tau_star")[1], {}
         return *check_independence(examination, self.statistic), {}

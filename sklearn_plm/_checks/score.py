@@ -20,7 +20,7 @@ from sklearn_plm._lack_of_fit.data_driven import (
 from sklearn_plm._lack_of_fit.directions import BASES, Directions
 from sklearn_plm._lack_of_fit.features import Members
 from sklearn_plm._lack_of_fit.findings import Findings, smallest
-from sklearn_plm._lack_of_fit.misfit import Shapes
+from sklearn_plm._lack_of_fit.misfit import LazyShapes
 from sklearn_plm._lack_of_fit.repair import Repair
 from sklearn_plm._models.pickling import register
 from sklearn_plm._numerics.options import check_option
@@ -229,7 +229,7 @@ class DataDrivenScoreTest(BaseCheck):
     def _directions(self) -> Directions:
         return Directions(self.basis, self.max_dimension, self.rescale)
 
-    def _analyse(self, examination: Examination) -> tuple[Findings, Shapes, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, LazyShapes, dict[str, Any]]:
         is_adaptive = self.error_score == "adaptive"
         settings = ScoreSettings(
             self._directions, self.selection, self.threshold, is_adaptive, self.augment

@@ -1,5 +1,6 @@
 """The data-driven score test of Inglot and Ledwina, for any outcome."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn_plm._lack_of_fit.continuous import LeastSquares
 from sklearn_plm._lack_of_fit.directions import Directions, orthonormalise
 from sklearn_plm._lack_of_fit.features import Features
 from sklearn_plm._lack_of_fit.findings import Findings, smallest
-from sklearn_plm._lack_of_fit.misfit import Shapes, estimate_shapes
+from sklearn_plm._lack_of_fit.misfit import LazyShapes, estimate_shapes
 from sklearn_plm._lack_of_fit.order_selection import Selection
 from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.refit import without_far_rows
@@ -37,7 +38,7 @@ class ScoreSettings(NamedTuple):
 
 def check_scores(
     examination: Examination, settings: ScoreSettings
-) -> tuple[Findings, Shapes, Repair | None]:
+) -> tuple[Findings, LazyShapes, Repair | None]:
     """Test each block, with the finite-sample law of the selected statistic."""
     study = Study.of(examination)
     features, projection, orders = _prepare(study, settings.directions)
@@ -72,7 +73,7 @@ def check_scores(
     repair = None
     if settings.wants_repair:
         repair = Repair.of(settings.directions, features, orders, choices.selected)
-    return findings, estimate_shapes(study, features, residuals, totals), repair
+    return findings, partial(estimate_shapes, study, features, residuals, totals), repair
 
 
 def component_score(examination: Examination, directions: Directions) -> float:

@@ -1,13 +1,14 @@
 """The test that quantile residuals are independent of the covariates."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from sklearn_plm._fitting.examination import Examination
-from sklearn_plm._lack_of_fit.features import Features, level_indicators, paired_covariates
+from sklearn_plm._lack_of_fit.features import Features, Members, level_indicators, paired_covariates
 from sklearn_plm._lack_of_fit.findings import Findings
-from sklearn_plm._lack_of_fit.misfit import Shapes, estimate_shapes
+from sklearn_plm._lack_of_fit.misfit import LazyShapes, estimate_shapes
 from sklearn_plm._lack_of_fit.pilot import copies_of
 from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.ranks import rank_residuals
@@ -32,7 +33,7 @@ _SPANNED = 1e-7
 _LEAST_FREEDOM = 4
 
 
-def check_independence(examination: Examination, statistic: str) -> tuple[Findings, Shapes]:
+def check_independence(examination: Examination, statistic: str) -> tuple[Findings, LazyShapes]:
     """Test each block, with the weighted chi-squared law of its statistic."""
     study, residuals, projection, remarks = _prepare(examination)
     spectrum = SPECTRA[statistic]
@@ -53,18 +54,19 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
             clusters = None if block.clusters is None else weights[:, None] * block.clusters
             pvalues[position] = _tail(statistics[position], covariance, clusters)
 
-    tested = pvalues[~np.isnan(pvalues)]
+    tested = ~np.isnan(pvalues)
+    priors = np.array([_prior(members, study) for members in features.blocks])
     findings = Findings(
         features.blocks,
         statistics,
         pvalues,
-        np.minimum(pvalues * len(tested), 1),
+        np.minimum(pvalues * tested.sum(), 1),
         float(np.nansum(statistics)),
-        cauchy_combination(tested) if len(tested) else np.nan,
+        cauchy_combination(pvalues[tested], priors[tested]) if tested.any() else np.nan,
         study.fitted_name,
         remarks=remarks | features.remarks,
     )
-    return findings, estimate_shapes(study, features, residuals, totals)
+    return findings, partial(estimate_shapes, study, features, residuals, totals)
 
 
 def dependence_score(examination: Examination, statistic: str) -> float:
@@ -80,6 +82,11 @@ def dependence_score(examination: Examination, statistic: str) -> float:
         )
         for members, sums in zip(features.blocks, totals.blocks, strict=True)
     )
+
+
+def _prior(members: Members, study: Study) -> float:
+    """Weigh a block in the overall p-value. Pairs are many, and the fitted value repeats others."""
+    return 1 / 2 if members == (study.fitted_name,) else 2 / 3 if len(members) > 1 else 1.0
 
 
 def _tail(statistic: float, covariance: Array, clusters: Array | None) -> float:

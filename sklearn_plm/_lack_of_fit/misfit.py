@@ -1,6 +1,6 @@
 """The shape of the misfit in each block: a series estimate of the mean working residual."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,10 @@ class Shapes:
             return coef @ self.tables[members[0]]
         first, second = (self.factors[name] for name in members)
         return first.T @ coef.reshape(len(first), len(second)) @ second
+
+
+# Resampling has no use for the shapes, so the tests leave them to be estimated on request.
+LazyShapes = Callable[[], Shapes]
 
 
 def estimate_shapes(

@@ -53,7 +53,7 @@ def gather(rows: Partitions[Rows], everything: bool = False) -> Rows:
 def in_chunks(rows: Rows) -> Partitions[Rows]:
     """Cut rows into chunks that fit in the cache."""
     starts = range(0, len(rows), CHUNK_ROWS)
-    return InMemory[Rows]([rows.take(slice(start, start + CHUNK_ROWS)) for start in starts])
+    return InMemory([rows.take(slice(start, start + CHUNK_ROWS)) for start in starts])
 
 
 def weighted_rows(rows: Rows) -> Rows:

@@ -97,7 +97,7 @@ class Study:
         block = layout.expand(sample)
         if size is None:
             pilot = _add_codes(sample, variables)
-            return cls(examination, InMemory[Rows]([pilot]), pilot, block, variables, True)
+            return cls(examination, InMemory([pilot]), pilot, block, variables, True)
 
         rows = rows.map(_add_codes, variables).cached()
         size = pilot_size(examination.n_rows, block.width) or examination.n_rows
