@@ -133,8 +133,8 @@ def table1(runs):
             "Published",
         ],
         rows,
-        f"MSE of β₁ / MSE of β₂ / IMSE of the additive m, over {runs:,} runs, with 30% missing. MAR "
-        "uses IPW. At n = 100 a few samples are separated, so means are meaningless there. The "
+        f"MSE of β₁ / MSE of β₂ / IMSE of the additive m, over {runs:,} runs, with 30% missing. "
+        "MAR uses IPW. At n = 100 a few samples are separated, so means are meaningless there. The "
         "slope is that of log median IMSE on log n.",
     )
 
@@ -171,7 +171,7 @@ def missing(runs):
             for i, name in enumerate(names)
         ],
         f"{runs:,} runs at n = 1,000. The wrong propensity model leaves out x1. For the wrong "
-        "outcome model, a = y (1 + x1) + noise, so that the outcome's log odds need an interaction.",
+        "outcome model, a = y (1 + x1) + noise, so the outcome's log odds need an interaction.",
     )
 
 

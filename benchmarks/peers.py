@@ -103,7 +103,8 @@ def _bam(shape):
     formula = " + ".join(shape.named("x") + shape.named("g") + smooths)
     code = (
         f"fit <- function() bam(y ~ {formula}, binomial, d, weights=u, discrete=TRUE);"
-        "clock <- function() {t <- Sys.time(); m <<- fit(); as.numeric(Sys.time() - t, units='secs')};"
+        "clock <- function() {t <- Sys.time(); m <<- fit();"
+        "as.numeric(Sys.time() - t, units='secs')};"
         "first <- clock(); times <- if (first > 2) first else replicate(3, clock());"
         "cat(median(times), fitted(m))"
     )

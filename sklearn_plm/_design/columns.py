@@ -132,7 +132,7 @@ def _from_objects(name: str, values: Array) -> Column:
             raise TypeError(
                 f"{name!r} holds a {each.__name__}; every argument must be a string or a number."
             )
-    return _text(name, np.where(missing, None, values.astype(str).astype(object)))
+    return _text(name, pd.Series(values.astype(str)).mask(missing))
 
 
 def _text(name: str, values: Any) -> Column:

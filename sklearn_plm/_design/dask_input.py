@@ -20,7 +20,7 @@ _VECTORS = ("y", "sample_weight", "groups")
 
 def partitions_of(
     table: Table, split: Callable[..., list[Any]], request: Any, vectors: Sequence[Any]
-) -> OnDask[Any]:
+) -> OnDask:
     """Call ``split(table, request, *vectors)`` on each partition, when a pass needs it."""
     X, names = table.data, table.names
     if isinstance(X, da.Array):

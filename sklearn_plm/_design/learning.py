@@ -62,7 +62,7 @@ class _Survey(NamedTuple):
     counts: Counts
     n_observed: int
     outcome_name: str
-    outcome_labels: Array | None
+    outcome_labels: Any
     kinds: dict[str, str]
     values: dict[str, Any]
     spreads: dict[str, Spread]
@@ -124,7 +124,7 @@ def _no_rows(counts: Counts) -> ValueError:
 
 def _learn_states(chunks: Partitions[Chunk], factor: Factor) -> Factor:
     for _ in factor.expression.transforms if factor.code else ():
-        state = chunks.fold(partial(_memorise, factor), {})
+        state = chunks.fold(partial(_memorise, factor), State())
         finished = factor.expression.finish((*factor.states, state))
         factor = replace(factor, states=(*factor.states, finished))
     return factor

@@ -83,7 +83,7 @@ def _inverse_propensities(rows: Rows) -> Array:
 
 
 def _propensity_score(rows: Rows) -> Array:
-    return rows.weights * (rows.observed - rows.features[PROPENSITY])
+    return rows.weights * (np.asarray(rows.observed) - rows.features[PROPENSITY])
 
 
 def weight_observed(rows: Rows, propensity: Auxiliary | None) -> Rows:
@@ -101,7 +101,7 @@ def fill_outcomes(
     """Replace y by μ + R (y − μ) / π if `augment`, and by μ + R (y − μ) if not."""
     predictor = outcome.predictor(rows)
     mean, _, _, score = outcome.family.working(predictor, rows.y, rows.weights * rows.observed)
-    share = _inverse_propensities(rows) if augment else rows.observed
+    share = _inverse_propensities(rows) if augment else np.asarray(rows.observed)
     correction = share * (rows.y - mean)
     slope = (1 - share) * outcome.family.link.slope(predictor, mean)
     nuisances = [Nuisance(outcome.layout, score, outcome_slope=slope)]

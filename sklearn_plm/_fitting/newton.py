@@ -52,7 +52,7 @@ def solve(problem: Problem) -> Solution:
 
 def _pilot_rows(problem: Problem) -> float:
     """Return enough rows to start from, with several hundred of the rarer outcome."""
-    variance = problem.family.variance(np.array(problem.sample.mean_outcome))
+    variance = float(problem.family.variance(np.array(problem.sample.mean_outcome)))
     return max(_PILOT_ROWS, 40 * problem.layout.width, 400 / max(variance, 1e-9))
 
 
@@ -63,8 +63,9 @@ def _is_linear(problem: Problem) -> bool:
 def _null_start(problem: Problem) -> Array:
     sample, layout, link = problem.sample, problem.layout, problem.family.link
     raw = np.zeros(layout.width)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        raw[0] = np.nan_to_num(link.forward(np.array(sample.mean_outcome)), posinf=0, neginf=0)
+    lowest, highest = link.inverse(np.array(link.bounds))
+    if lowest < sample.mean_outcome < highest:
+        raw[0] = link.forward(np.array(sample.mean_outcome))
     if layout.offsets:
         raw[0] -= sample.rows.sum(lambda r: r.weights @ layout.offset(r.features)) / sample.n
     return raw
@@ -79,14 +80,20 @@ def _iterate(
     has_smooths = bool(problem.layout.smooths)
     # With nothing to tune, the last steps are cheap and the estimate is defined exactly.
     tol = problem.tol if has_smooths else problem.tol**3
+    is_newton = (
+        problem.family.is_canonical and stepper.smoother.is_quadratic and not _is_linear(problem)
+    )
     movement, drift, length = 0.0 if is_warm else inf, inf, inf
     previous = np.zeros_like(raw)
     for n_iter in range(1, 1 + (8 if is_pilot else problem.max_iter)):
         may_tune = has_smooths and (n_iter <= _LAST_TUNING_STEP or not stepper.has_chosen)
-        if may_tune and movement < _NEAR and drift > _DRIFT and not is_pilot:
+        may_choose = may_tune and not is_pilot
+        if n_iter == 1 and has_smooths:
+            stepper.retune()
+        if may_choose and movement < _NEAR and drift > _DRIFT:
             stepper.choose_afresh()
             drift = 0.0
-        elif may_tune and length > _SETTLED:
+        elif may_tune and _SETTLED < length < inf and (stepper.has_chosen or n_iter > 2):
             stepper.retune()
         step = stepper.solve() - raw
 
@@ -98,10 +105,11 @@ def _iterate(
         drift += movement
         if problem.report:
             problem.report(n_iter, sums.loss, length)
-        converged = length < tol or (is_pilot and movement < 0.1)
-        if converged and may_tune and not is_pilot and movement < _NEAR:
-            if stepper.is_stale() or not stepper.has_chosen:
-                converged, drift = False, inf
+        # The error left by a true Newton step is its length times the predictor's movement.
+        forecast = length * movement if is_newton and movement < tol else length
+        converged = forecast < tol or (is_pilot and movement < 0.1)
+        if converged and may_choose and movement < _NEAR and stepper.must_choose():
+            converged, drift = False, inf
         if converged or n_iter == problem.max_iter:
             break
 

@@ -83,7 +83,7 @@ def working_sums(
     return WorkingSums(
         block.cross(block, weights) if with_gram else None,
         projected[0],
-        family.loss(rows.y, mean) @ rows.weights,
+        float(family.loss(rows.y, mean) @ rows.weights),
         ((rows.y - mean) ** 2 / family.variance(mean)) @ rows.weights,
         projected[1] if with_totals else None,
     )

@@ -18,7 +18,7 @@ class Problem:
     scale : float or None
         The dispersion, or None if it is to be estimated.
     tol : float
-        Iteration stops at a step shorter than this many standard errors.
+        Iteration stops within about this many standard errors of the solution.
     seed : int
         For the folds of cross-validation.
     design_effect : float

@@ -60,12 +60,11 @@ class Equation:
         self.carried, self._smoothed = both[:, :p], both[:, p:]
         # How the score of every column moves with the slopes, the smooth following along.
         self._derivative = gram[:, :p] - gram[:, p:] @ self.carried
-        self._ridge = RIDGE * np.eye(p)
 
     def _jacobian(self, own_smooths: Array) -> Array:
-        return (
-            self._derivative[: self._p] - own_smooths.T @ self._derivative[self._p :] + self._ridge
-        )
+        jacobian = self._derivative[: self._p] - own_smooths.T @ self._derivative[self._p :]
+        jacobian.flat[:: self._p + 1] += RIDGE
+        return jacobian
 
     def solve(self, own_smooths: Array, slopes: Array) -> Array:
         """Return all the coefficients, as a column. Only constraints make `slopes` matter."""

@@ -65,13 +65,15 @@ class Sample:
         return Sample.of(rows, family, None) if rows.sum(lambda few: few.weights.sum()) else None
 
 
-def _totals(rows: Rows, family: Family) -> list[float]:
+def _totals(rows: Rows, family: Family) -> Array:
     weights = rows.weights
     per_case = weights if rows.copies is None else weights / rows.copies
     n_rows = np.count_nonzero(weights)
     cases = n_rows if rows.copies is None else rows.copies @ (weights > 0)
     sums = weights.sum(), weights @ per_case, weights @ rows.y
-    return [per_case.max(initial=0), n_rows, cases, *sums, *family.constants(rows.y, weights)]
+    return np.array(
+        [per_case.max(initial=0), n_rows, cases, *sums, *family.constants(rows.y, weights)]
+    )
 
 
 def _rescale(rows: Rows, factor: float) -> Rows:

@@ -135,9 +135,9 @@ class Stepper:
         self._variances_when_chosen = self._variances * ~self.separated()
         self.retune(afresh=True)
 
-    def is_stale(self) -> bool:
-        """Whether a column gave up its own smooth although it is not separated."""
-        return bool(self._reverted.any() and (self._reverted & ~self.separated()).any())
+    def must_choose(self) -> bool:
+        """Whether some column that is not separated still lacks a smooth of its own."""
+        return not self.has_chosen or bool((self._reverted & ~self.separated()).any())
 
     def unexplained(self, smooths: Array) -> Array:
         """Return the share of each linear column's variance that `smooths` leave."""
@@ -162,6 +162,8 @@ class Stepper:
         return Targets(robinson.linear_columns(self._response, self._p), n)
 
     def _drop_determined(self) -> None:
+        if self._response.gram[self._p, self._p] < 0.02 * self.first_gram[self._p, self._p]:
+            return  # separation has left so few rows with any weight that a smooth fits them all
         least = min(max(3 / self._problem.sample.n, _DETERMINED[0]), _DETERMINED[1])
         determined = np.flatnonzero(self.unexplained(self.own_smooths) < least)
         for slope in determined:

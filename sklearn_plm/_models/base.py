@@ -54,7 +54,9 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments untouched, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.

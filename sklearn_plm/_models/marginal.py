@@ -34,7 +34,7 @@ def average_effects(
                 f"{name!r} enters the model only through an expression, so it has neither a "
                 "derivative nor levels. Store that expression as a column of its own."
             )
-        levels[name] = factor and factor.levels
+        levels[name] = factor.levels if factor else None
     names = [
         label
         for name, own in levels.items()

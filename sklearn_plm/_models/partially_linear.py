@@ -78,7 +78,7 @@ _PARAMETERS = """formula : str, optional
     max_iter : int, default=100
         The most scoring steps.
     tol : float, default=0.01
-        Stop at a step shorter than this many standard errors; its cube for a model with no smooth.
+        Stop within about this many standard errors of the solution; its cube if nothing is smooth.
     n_jobs : int, optional
         The number of threads for passes over the rows. The result does not depend on it.
     verbose : int, default=0

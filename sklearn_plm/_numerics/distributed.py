@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, Generic
+from typing import Any
 
 import dask
 
-from sklearn_plm._numerics.partitions import Chunk, Result, Step, add, run_steps
+from sklearn_plm._numerics.partitions import Result, Step, add, run_steps
 
 _FAN_IN = 8
 
 
-class OnDask(Generic[Chunk]):
+class OnDask:
     """Delayed partitions, each of which evaluates to a list of chunks.
 
     Every pass rebuilds the chunks from the user's collection, so a lost worker loses nothing.
@@ -27,13 +27,13 @@ class OnDask(Generic[Chunk]):
         """Return a task for each partition, which calls `finish` on its chunks."""
         return [_task(_run, self._steps, finish)(part) for part in self._parts]
 
-    def map(self, function: Callable[..., Result], *args: Any) -> OnDask[Result]:
+    def map(self, function: Callable[..., Result], *args: Any) -> OnDask:
         return OnDask(self._parts, (*self._steps, (function, args)))
 
-    def cached(self) -> OnDask[Chunk]:
+    def cached(self) -> OnDask:
         return self
 
-    def merged(self, join: Callable[[list[Chunk]], Chunk]) -> OnDask[Chunk]:
+    def merged(self, join: Callable[[list[Any]], Any]) -> OnDask:
         return OnDask(dask.persist(_task(_joined, join)(*self.tasks(join))))
 
     def collect(self, function: Callable[..., Result], *args: Any) -> list[Result]:

@@ -45,13 +45,19 @@ class Family(ABC):
         """The link function."""
         return LINKS[self.link_name]
 
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the slope of the mean is the variance, so that scoring is Newton's method."""
+        return self.link_name == self.canonical_link
+
     def working(self, predictor: Array, y: Array, prior_weights: Array) -> Working:
         """Linearise the likelihood at `predictor`."""
         mean = self.link.mean(predictor)
-        slope = self.link.slope(predictor, mean)
+        slope = variance = self.variance(mean)
         gain = prior_weights
-        if self.link_name != self.canonical_link:
-            gain = prior_weights * slope / self.variance(mean)
+        if not self.is_canonical:
+            slope = self.link.slope(predictor, mean)
+            gain = prior_weights * slope / variance
         return Working(mean, gain * slope, gain, gain * (y - mean))
 
     @abstractmethod

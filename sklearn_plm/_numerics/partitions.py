@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 
@@ -61,7 +61,7 @@ def run_steps(chunk: Any, steps: Iterable[Step]) -> Any:
     return chunk
 
 
-class InMemory(Generic[Chunk]):
+class InMemory:
     """Chunks in this process. Results combine in order, so threads do not change them."""
 
     def __init__(
@@ -78,15 +78,15 @@ class InMemory(Generic[Chunk]):
         threads = Parallel(self._n_jobs, require="sharedmem", return_as="generator")
         return threads(delayed(run_steps)(chunk, steps) for chunk in self._chunks)
 
-    def map(self, function: Callable[..., Result], *args: Any) -> InMemory[Result]:
+    def map(self, function: Callable[..., Result], *args: Any) -> InMemory:
         """Transform each chunk, afresh in every later pass."""
         return InMemory(self._chunks, self._n_jobs, (*self._steps, (function, args)))
 
-    def cached(self) -> InMemory[Chunk]:
+    def cached(self) -> InMemory:
         """Keep the transformed chunks."""
         return InMemory(list(self._run()), self._n_jobs)
 
-    def merged(self, join: Callable[[list[Chunk]], Chunk]) -> InMemory[Chunk]:
+    def merged(self, join: Callable[[list[Any]], Any]) -> InMemory:
         """Join a few small chunks into one, and keep it."""
         return InMemory([join(list(self._run()))])
 

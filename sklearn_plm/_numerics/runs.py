@@ -16,12 +16,12 @@ from sklearn_plm._numerics.typing import Array
 RUN = 4
 
 
-def load(values: Array, position: int) -> Array:
+def load(values: Array, position: Any) -> Array:
     """Return the run that starts at `position`."""
     return values[position : position + RUN].copy()
 
 
-def store(values: Array, position: int, run: Array) -> None:
+def store(values: Array, position: Any, run: Array) -> None:
     """Write `run` at `position`."""
     values[position : position + RUN] = run
 
@@ -82,13 +82,11 @@ def _multiply_add(typing: Any, factor: Any, run: Any, addend: Any) -> Any:  # pr
     return _RUN_TYPE(types.float64, run, addend), emit
 
 
-_compiled = {"strict": False, "jit_options": {"forceinline": True}}
-overload(load, **_compiled)(
-    lambda values, position: lambda values, position: _load(values, position)
-)
-overload(store, **_compiled)(
-    lambda values, position, run: lambda values, position, run: _store(values, position, run)
-)
-overload(multiply_add, **_compiled)(
-    lambda factor, run, addend: lambda factor, run, addend: _multiply_add(factor, run, addend)
-)
+def _compile_as(function: Any, implementation: Any) -> None:
+    options: Any = {"strict": False, "jit_options": {"forceinline": True}}
+    overload(function, **options)(lambda *argument_types: lambda *args: implementation(*args))
+
+
+_compile_as(load, _load)
+_compile_as(store, _store)
+_compile_as(multiply_add, _multiply_add)

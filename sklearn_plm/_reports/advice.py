@@ -89,9 +89,10 @@ def _nearly_determined(fit: Fit) -> str | None:
     flags = (fit.smoothing.unexplained < 0.1) & ~fit.aliasing.involved[1:] & ~fit.separated[1:]
     if not flags.any():
         return None
+    names = _listed(np.array(fit.layout.names, object)[flags])
     return (
-        f"The smooth covariates nearly determine {_listed(np.array(fit.layout.names, object)[flags])}: "
-        "they explain over 90% of the variation, so the slope rests on the little that is left."
+        f"The smooth covariates nearly determine {names}: they explain over 90% of the variation, "
+        "so the slope rests on the little that is left."
     )
 
 

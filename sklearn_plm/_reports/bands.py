@@ -34,17 +34,30 @@ def band(
     if reference is not None:
         design = design - _design(basis, reference)[np.zeros(len(points), int)]
 
-    variances, directions = np.linalg.eigh(fit.raw_covariance[own, own])
-    kept = variances > 1e-13 * variances[-1]
-    root = design @ (directions[:, kept] * np.sqrt(variances[kept]))
-    effect, error = design @ fit.raw_coef[own], np.linalg.norm(root, axis=1)
-    critical = critical_value(confidence_level, fit.dof)
-    if simultaneous and error.any():
-        critical = max(critical, _largest_deviation(root[error > 0], fit.dof, confidence_level))
-    margin = critical * error
+    effect = design @ fit.raw_coef[own]
+    root = design @ covariance_root(fit.raw_covariance[own, own])
+    error, margin = errors_and_margins(root, fit.dof, simultaneous, confidence_level)
     return pd.DataFrame(
         {"effect": effect, "se": error, "lower": effect - margin, "upper": effect + margin}
     )
+
+
+def covariance_root(covariance: Array) -> Array:
+    """Return R with RR' = `covariance`, and no more columns than it needs."""
+    variances, directions = np.linalg.eigh(covariance)
+    kept = variances > 1e-13 * variances[-1]
+    return directions[:, kept] * np.sqrt(variances[kept])
+
+
+def errors_and_margins(
+    root: Array, dof: float, simultaneous: bool, confidence_level: float
+) -> tuple[Array, Array]:
+    """Return standard errors and a band's half-widths, for estimates with covariance RR'."""
+    errors = np.linalg.norm(root, axis=1)
+    critical = critical_value(confidence_level, dof)
+    if simultaneous and errors.any():
+        critical = max(critical, _largest_deviation(root[errors > 0], dof, confidence_level))
+    return errors, critical * errors
 
 
 def _design(basis: SmoothBasis, points: Array) -> sparse.csr_array:

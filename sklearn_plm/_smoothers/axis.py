@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import factorial
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -103,7 +104,7 @@ def _evaluate(
     n_rows, coefficients, entries = len(x), table.ravel(), values.ravel()
     for run in range(n_runs):
         for row in range(n_rows):
-            cell = np.int64(cells[row])
+            cell: Any = np.int64(cells[row])
             below = max(cell - 1, 0)
             distance = x[row] - breaks[np.uint64(below)]
             at = ((run * n_cells + cell + 1) * n_powers - 1) * RUN

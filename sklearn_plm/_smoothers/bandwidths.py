@@ -24,7 +24,8 @@ class CurveProblem:
     """Partial residuals to be smoothed by one curve.
 
     `splits` and `binned_residuals` are as in `Targets` and `Details`, for this curve alone.
-    `edf_cost` is what the AIC charges for a degree of freedom. `harmonics` are functions at the nodes, from the smoothest to the roughest.
+    `edf_cost` is what the AIC charges for a degree of freedom. `harmonics` are functions at the
+    nodes, from the smoothest to the roughest.
     """
 
     curve: BinnedCurve

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -101,6 +101,7 @@ class KernelSmoother:
     """Kernels set up for one sample. The tuning is each curve's bandwidths, in turn."""
 
     profiles_slopes = False
+    is_quadratic = False
 
     def __init__(
         self, backend: KernelBackend, bases: Sequence[SmoothBasis], means: Sequence[Array]
@@ -192,23 +193,20 @@ class KernelSmoother:
         first = self._rule_of_thumb(targets) if start is None else start
         coef = self._backfitting(targets, binned, first)(targets.sums.moments)
         tunings = np.tile(first, (coef.shape[1], 1))
-        splits = cache(targets.splits)
-        residuals = cache(lambda: targets.details and targets.details.binned_residuals())
+        details = _RememberedDetails(targets)
         n_sweeps = 2 if start is None and len(self._curves) > 1 else 1
         for curve, sums in list(zip(self._curves, binned, strict=True)) * n_sweeps:
             own = curve.columns
             coef[own] = 0
             problem = CurveProblem(
                 sums,
-                _partial(targets.sums, coef, own),
+                _left_by(targets.sums, coef, own),
                 targets.n,
                 targets.scale,
                 _COLUMN_EDF_COST if targets.details is None else _OUTCOME_EDF_COST,
                 curve.harmonics,
-                lambda own=own: [
-                    (_partial(a, coef, own), _partial(b, coef, own)) for a, b in splits()
-                ],
-                lambda own=own: tuple(each[own] for each in residuals()),
+                partial(details.splits, coef, own),
+                partial(details.binned_residuals, own),
             )
             near = None if start is None else start[curve.parameters]
             chosen = search(CRITERIA[criterion](problem), curve.rungs, near)
@@ -219,7 +217,22 @@ class KernelSmoother:
         return tunings
 
 
-def _partial(sums: Sums, others: Array, columns: slice) -> Sums:
+class _RememberedDetails:
+    """Sums that cost a pass over the rows: made once if a criterion asks, and cut to one curve."""
+
+    def __init__(self, targets: Targets) -> None:
+        self._splits = cache(targets.splits)
+        self._residuals = cache(targets.binned_residuals)
+
+    def splits(self, others: Array, own: slice) -> list[tuple[Sums, Sums]]:
+        return [(_left_by(a, others, own), _left_by(b, others, own)) for a, b in self._splits()]
+
+    def binned_residuals(self, own: slice) -> tuple[Array, Array]:
+        pearson, weighted = self._residuals()
+        return pearson[own], weighted[own]
+
+
+def _left_by(sums: Sums, others: Array, columns: slice) -> Sums:
     """Return the sums over `columns` of what the fit with coefficients `others` leaves."""
     moments = sums.moments[columns] - sums.gram[columns] @ others
     return Sums(sums.gram[columns, columns], moments, sums.residual_squares(others))

@@ -63,6 +63,11 @@ class Targets:
     scale: float | None = None
     details: Details | None = None
 
+    def binned_residuals(self) -> tuple[Array, Array]:
+        """Return `Details.binned_residuals`."""
+        assert self.details is not None
+        return self.details.binned_residuals()
+
     def splits(self) -> list[tuple[Sums, Sums]]:
         """Return the training and the test sums of each cross-validation fold."""
         assert self.details is not None
@@ -117,11 +122,14 @@ class Smoother(Protocol):
         Combinations of the columns of B that no amount of smoothing removes.
     profiles_slopes : bool
         Whether `tune` accepts sums from which the linear terms were projected out.
+    is_quadratic : bool
+        Whether it smooths by an unconstrained quadratic penalty that the weights do not move.
     """
 
     transforms: list[Array]
     free: Array
     profiles_slopes: bool
+    is_quadratic: bool
 
     def initial(self, targets: Targets) -> Array:
         """Return smoothing parameters to start from."""

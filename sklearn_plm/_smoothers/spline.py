@@ -18,7 +18,7 @@ from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.basis import SmoothBasis, SmoothTerm, Tensor
 from sklearn_plm._smoothers.protocol import RIDGE, Operator, Probes, Targets
 from sklearn_plm._smoothers.spline_margin import harmonics, spline_axis
-from sklearn_plm._smoothers.spline_tuning import CRITERIA, Penalties
+from sklearn_plm._smoothers.spline_tuning import CRITERIA, penalties_of
 from sklearn_plm._smoothers.spread import Spread
 
 _MOST_COVARIATES = 3
@@ -111,13 +111,14 @@ class SplineSmoother:
                 if basis.term.monotone:
                     sign = 1 if basis.term.monotone == "increasing" else -1
                     monotone.append((columns, sign * np.diff(transform, axis=0)))
-        self._penalties = Penalties(roughness)
+        self._penalties = penalties_of(roughness)
         identity = np.eye(size)
         self._rises = [rise @ identity[columns] for columns, rise in monotone]
         self.free = identity[:, self._penalties.free]
         self._criterion = smoothing if isinstance(smoothing, str) else None
         self._fixed = None if self._criterion else _fixed_tuning(smoothing, term_of_piece)
         self.profiles_slopes = self._criterion == "reml"
+        self.is_quadratic = not monotone
 
     def initial(self, targets: Targets) -> Array:
         return self._penalties.initial(targets) if self._fixed is None else self._fixed

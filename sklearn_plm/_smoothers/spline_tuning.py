@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import optimize
@@ -33,11 +34,12 @@ class Penalties:
         self.tuned = np.array([i for i, piece in enumerate(curved) if len(piece)], dtype=np.intp)
         curved = [piece for piece in curved if len(piece)]
         self._edges = np.cumsum([0, *map(len, curved)])
+        self._sizes = np.diff(self._edges)
         # The roughest, a middling and the smoothest harmonic of each piece.
         landmarks = [piece[[-1, min(_STARTING_HARMONICS, len(piece)) - 1, 0]] for piece in curved]
         self._log_landmarks = np.log(np.reshape(landmarks, (-1, 3)) * [1e5, 1, 1e-6])
 
-    @property
+    @cached_property
     def ranks(self) -> Array:
         """Each column's place within its piece, from the smoothest; zero if unpenalised."""
         order = np.lexsort((self._roughness, self._piece))
@@ -51,16 +53,20 @@ class Penalties:
             return self._ridge
         return np.exp(tuning)[self._piece] * self._roughness + self._ridge
 
-    def limits(self, gram: Array) -> Array:
-        """Return the lowest, the starting and the highest log weight of each tuned piece."""
-        information = np.add.reduceat(gram.diagonal()[self._curved], self._edges[:-1])
-        information /= self._edges[1:] - self._edges[:-1]
-        # A piece that the rows cannot see would be tuned to rounding errors, so it is not tuned.
-        unseen = information < 1e-7 * gram[0, 0]
-        information[unseen] = gram[0, 0]
-        limits = np.log(information)[:, None] - self._log_landmarks
-        limits[unseen] = limits[unseen, 1:2]
-        return limits
+    def limits(self, gram: Array, diagonal: Array | None = None) -> Array:
+        """Return the lowest, the starting and the highest log weight of each tuned piece.
+
+        `diagonal` replaces the penalised columns' sums of squares.
+        """
+        diagonal = gram.diagonal()[self._curved] if diagonal is None else diagonal
+        information = np.add.reduceat(diagonal, self._edges[:-1])
+        information /= self._sizes
+        # A piece that the rows cannot see would be tuned to rounding errors, so it stays straight.
+        seen = (information > 1e-7 * gram[0, 0])[:, None]
+        straight = np.log(gram[0, 0]) - self._log_landmarks[:, 2:]
+        return np.where(
+            seen, np.log(abs(information) + RIDGE)[:, None] - self._log_landmarks, straight
+        )
 
     def initial(self, targets: Targets) -> Array:
         """Return a light penalty for each piece."""
@@ -71,18 +77,19 @@ class Penalties:
     def reml(self, targets: Targets, start: Array | None) -> tuple[Array, Array]:
         """Return each variable's tuning, as a row, and its coefficients, as a column."""
         gram, moments, squares = targets.sums
-        limits = self.limits(gram)
         n_free = len(self.free)
-        gram, moments = gram[self._order][:, self._order], moments[self._order]
+        gram, moments = gram.take(self._order, 0).take(self._order, 1), moments.take(self._order, 0)
 
         # Project out the unpenalised columns, and scale the rest to unit roughness.
         solver = positive_solver(gram[:n_free, :n_free], RIDGE)
         mixed = gram[:n_free, n_free:] * self._unit
         free_coef, carried = solver(moments[:n_free]), solver(mixed)
         gram = gram[n_free:, n_free:] * self._unit * self._unit[:, None] - mixed.T @ carried
-        squares = squares - (moments[:n_free] * free_coef).sum(0)
+        # The excess keeps rounding errors after a perfect fit from passing for a curve.
+        squares = (1 + 1e-10) * squares - (moments[:n_free] * free_coef).sum(0)
         moments = np.ascontiguousarray(moments[n_free:].T * self._unit - free_coef.T @ mixed)
 
+        limits = self.limits(targets.sums.gram, gram.diagonal() / self._unit**2)
         bounds = limits[:, ::2].copy()
         tunings = np.zeros((len(squares), self.n_pieces))
         coef = np.zeros(moments.shape)
@@ -95,6 +102,16 @@ class Penalties:
         result[self.free] = free_coef - carried @ coef.T
         result[self._curved] = (coef * self._unit).T
         return tunings, result
+
+
+def penalties_of(pieces: Sequence[Array]) -> Penalties:
+    """Return the penalties for the pieces' roughness, which evenly spaced knots all share."""
+    return _penalties_of(tuple(piece.tobytes() for piece in pieces))
+
+
+@lru_cache(maxsize=32)
+def _penalties_of(packed: tuple[bytes, ...]) -> Penalties:
+    return Penalties([np.frombuffer(piece) for piece in packed])
 
 
 def _by_reml(penalties: Penalties, outcome: Targets, start: Array | None) -> Array:

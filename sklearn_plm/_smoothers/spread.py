@@ -10,6 +10,9 @@ import numpy as np
 from sklearn_plm._numerics.typing import Array
 
 _MOST_POINTS = 256
+# Sorting every value of a full chunk would take a tenth of a fit, and move no knot by much.
+_MANY_ROWS = 20_000
+_STRIDE = 7
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,18 @@ class Spread:
     @classmethod
     def of(cls, x: Array) -> Spread:
         """Summarise one chunk."""
-        ordered = np.sort(x)
-        distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
+        distinct, stride = _distinct(x[::_STRIDE]) if len(x) >= _MANY_ROWS else x[:0], _STRIDE
+        if len(distinct) > _MOST_POINTS:
+            x = np.ascontiguousarray(x)
+            distinct[[0, -1]] = x.min(), x.max()
+        else:
+            distinct, stride = _distinct(x), 1
         values = distinct
         if len(distinct) > _MOST_POINTS:
             values = distinct[np.arange(_MOST_POINTS) * (len(distinct) - 1) // (_MOST_POINTS - 1)]
-        return cls(values.astype(float), np.full(len(values), len(distinct) / max(len(values), 1)))
+        return cls(
+            values.astype(float), np.full(len(values), stride * len(distinct) / max(len(values), 1))
+        )
 
     @classmethod
     def merge(cls, parts: Sequence[Spread]) -> Spread:
@@ -62,3 +71,8 @@ class Spread:
         cells = ((self.values - self.low) * (n_cells * 0.999999 / self.span)).astype(np.intp)
         counts = np.bincount(cells, self.counts)
         return float(counts.max() * n_cells / counts.sum())
+
+
+def _distinct(x: Array) -> Array:
+    ordered = np.sort(x)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])

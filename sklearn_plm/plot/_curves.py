@@ -14,8 +14,7 @@ from sklearn_plm._design.factors import Factor
 from sklearn_plm._fitting.record import Fit
 from sklearn_plm._models.state import Features, FittedState
 from sklearn_plm._numerics.typing import Array
-from sklearn_plm._reports.bands import _largest_deviation, band
-from sklearn_plm._reports.tables import critical_value
+from sklearn_plm._reports.bands import band, covariance_root, errors_and_margins
 from sklearn_plm._smoothers.basis import SmoothBasis
 from sklearn_plm.plot._drawing import evenly
 from sklearn_plm.plot._source import Origins, read_weights
@@ -159,15 +158,10 @@ class Tracer:
         means = np.where(is_moved, moved, _mean_row(fit, population.features, population.weights))
         design, offset = means[:, :-1], means[:, -1]
 
-        variances, directions = np.linalg.eigh(design @ fit.raw_covariance @ design.T)
-        kept = variances > 1e-13 * variances[-1]
-        root = directions[:, kept] * np.sqrt(variances[kept])
-        errors = np.linalg.norm(root, axis=1)
-        critical = critical_value(self.confidence_level, fit.dof)
-        if self.simultaneous and errors.all():
-            critical = max(critical, _largest_deviation(root, fit.dof, self.confidence_level))
+        root = covariance_root(design @ fit.raw_covariance @ design.T)
+        margins = errors_and_margins(root, fit.dof, self.simultaneous, self.confidence_level)[1]
         predictor = design @ fit.raw_coef + offset
-        return fit.family.link.mean(predictor + np.outer([0, -critical, critical], errors))
+        return fit.family.link.mean(predictor + np.outer([0, -1, 1], margins))
 
     def _moved(self, rows: Population, factors: Sequence[Factor], point: Array) -> Features:
         """Set the smooth's covariates to `point`, in every term that holds them."""

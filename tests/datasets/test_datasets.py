@@ -15,7 +15,24 @@ def test_heart_matches_its_published_description(heart):
 
 
 @pytest.mark.parametrize(
-    "design", "base rare quad wave x1x2 x1w scale cloglog flip I II III IV table1 speed".split()
+    "design",
+    [
+        "base",
+        "rare",
+        "quad",
+        "wave",
+        "x1x2",
+        "x1w",
+        "scale",
+        "cloglog",
+        "flip",
+        "I",
+        "II",
+        "III",
+        "IV",
+        "table1",
+        "speed",
+    ],
 )
 def test_outcomes_follow_their_probabilities(design):
     data = make_logistic(20_000, design, 0)

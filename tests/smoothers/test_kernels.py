@@ -134,7 +134,7 @@ def test_adaptive_bandwidth_follows_the_density():
 
 @pytest.mark.compiled
 def test_many_covariates_work_beyond_the_anchors():
-    W, truth, y = sample(4, n=1500)
+    W, _, y = sample(4, n=1500)
     model = kernel_model([(0, 1, 2, 3)], bandwidth=[0.1, 5, 5, 0.25]).fit(W, y)
     fresh, fresh_truth, _ = sample(4, seed=1)
     assert np.mean((model.predict(fresh) - fresh_truth) ** 2) < 0.02
