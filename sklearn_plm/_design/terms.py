@@ -101,7 +101,7 @@ def _terms_of_columns(
 def split_formula(formula: str) -> tuple[str | None, tuple[tuple[str, ...], ...]]:
     """Return the outcome's code, if any, and each term's factors; the intercept has none."""
     try:
-        description = ModelDesc.from_formula(formula)
+        description = ModelDesc.from_formula(formula.strip())
         sides = description.lhs_termlist, description.rhs_termlist
         left, right = ([tuple(f.code for f in term.factors) for term in side] for side in sides)
         for code in (code for term in left + right for code in term):

@@ -46,8 +46,8 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
     >>> from sklearn_plm.datasets import load_heart
     >>> model = PartiallyLinearLogisticRegressor("target ~ age + C(sex) + chol + s(thalach)")
     >>> odds = model.fit(load_heart()).odds_ratios()
-    >>> round(odds.loc["C(sex)[T.1]", "odds_ratio"])
-    5
+    >>> round(float(odds.loc["C(sex)[T.1]", "odds_ratio"]), 1)
+    5.5
     """
 
     __module__ = "sklearn_plm"

@@ -1,0 +1,50 @@
+"""Write a small fitted model of each kind, with its results, for the current pickle format."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+from sklearn_plm import (
+    DataDrivenScoreTest,
+    HomoscedasticLinearRegressor,
+    PartiallyLinearRegressor,
+    ResidualIndependenceTest,
+)
+from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
+from sklearn_plm._models.pickling import FORMAT_VERSION
+from sklearn_plm.datasets import load_heart
+
+SMALL = "target ~ C(sex) + age + s(thalach, k=5)"
+MODELS = {
+    "spline": Logistic("target ~ cp + center(np.log(chol)) + s(age, thalach, k=4)"),
+    "terms": Logistic(
+        "target ~ s(age, by=C(sex), k=4) + s(chol, period=50, k=4) + offset(0.1 * oldpeak)"
+        " + s(thalach, k=4, monotone='decreasing')",
+        link="probit",
+    ),
+    "kernel": Logistic("target ~ sex + s(age)", backend="kernel"),
+    "anchors": PartiallyLinearRegressor("thalach ~ s(sex, fbs, exang, target)", backend="kernel"),
+    "missing": Logistic("I(ca > 0) ~ sex + s(age, k=5)", missing="aipw", propensity="age"),
+    "poisson": PartiallyLinearRegressor("chol ~ C(age // 4) + s(thalach, k=5)", family="poisson"),
+    "linear": HomoscedasticLinearRegressor("thalach ~ bs(age, df=4) + C(cp, Sum)"),
+    "residual_test": ResidualIndependenceTest(Logistic(SMALL), covariates=["age"]),
+    "score_test": DataDrivenScoreTest(Logistic(SMALL), covariates=["age"]),
+}
+
+
+def results(fitted):
+    rows = load_heart()[:40]
+    if hasattr(fitted, "pvalue_"):
+        return [fitted.pvalue_, fitted.score(load_heart()), *results(fitted.estimator_)]
+    return [*fitted.predict_interval(rows[:5]).to_numpy().ravel(), *fitted.coef_table().se]
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"format_{FORMAT_VERSION}")
+    folder.mkdir()
+    for name, model in MODELS.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model.fit(load_heart()), protocol=5))
+    expected = {name: np.array(results(model)).tolist() for name, model in MODELS.items()}
+    (folder / "results.json").write_text(json.dumps(expected))
