@@ -113,7 +113,13 @@ def _aligned(findings: Findings, blocks: list[Members]) -> list[float]:
 
 def _calibrate_statistics(observed: Findings, replicates: Sequence[Findings]) -> Findings:
     """Use Westfall and Young's smallest p-value, for statistics that have no law of their own."""
-    statistics = np.array([each.statistics for each in (observed, *replicates)])
+    # What a statistic owes to the fit alone differs between refits, and would drown the rest.
+    statistics = np.array(
+        [
+            each.statistics - (0 if each.expected is None else each.expected)
+            for each in (observed, *replicates)
+        ]
+    )
     pvalues = stats.rankdata(-statistics, "max", axis=0) / len(statistics)
     adjusted = tail_share(pvalues[1:].min(axis=1), pvalues[0])
     return replace(observed, pvalues=pvalues[0], adjusted=adjusted, pvalue=smallest(adjusted))

@@ -1,6 +1,7 @@
 """The dependence statistics themselves, between residuals and covariates, as in Das and Ruidas."""
 
 import numpy as np
+from scipy import stats
 
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.features import Members
@@ -33,14 +34,24 @@ def measure_dependence(
         for name, covariate in examination.covariates.items()
     }
     blocks: list[Members] = [tuple(columns)] if joint else [(name,) for name in columns]
-    statistics = np.array(
-        [
-            _measure(statistic, np.column_stack([columns[name] for name in block]), values, weights)
-            for block in blocks
-        ]
-    )
+    points = [np.column_stack([columns[name] for name in block]) for block in blocks]
+    statistics = np.array([_measure(statistic, x, values, weights) for x in points])
+    expected = None
+    if residuals == "raw" and family.name != "gaussian":
+        outcomes, chances = _two_outcomes(family.name, mean)
+        twice = (outcomes - mean).ravel(), (chances * weights).ravel()
+        expected = np.array([_measure(statistic, np.vstack([x, x]), *twice) for x in points])
     unknown = np.full(len(blocks), np.nan)
-    return Findings(blocks, statistics, unknown, unknown, float(statistics.sum()), np.nan)
+    total = float(statistics.sum())
+    return Findings(blocks, statistics, unknown, unknown, total, np.nan, expected=expected)
+
+
+def _two_outcomes(family: str, mean: Array) -> tuple[Array, Array]:
+    """Stand in for each row's fitted distribution by two outcomes, with their chances."""
+    if family == "binomial":
+        return np.array([[0.0], [1.0]]), np.array([1 - mean, mean])
+    levels = (even_draws(len(mean), 0.25) + np.array([[0], [1]])) / 2
+    return stats.poisson.ppf(levels, mean), np.full((2, 1), 0.5)
 
 
 def _standardise(values: Array) -> Array:

@@ -29,6 +29,8 @@ class Findings:
         The adjusted p-values of narrower tests: "mean" and "variance".
     remarks : mapping of str to float
         What the test noticed and allowed for, by a keyword that the report puts into words.
+    expected : array or None
+        What the statistics would be if the fitted model were true, unless that is about zero.
     """
 
     blocks: list[Members]
@@ -41,6 +43,7 @@ class Findings:
     dimensions: Array | None = None
     aspects: Mapping[str, Array] = field(default_factory=dict)
     remarks: Mapping[str, float] = field(default_factory=dict)
+    expected: Array | None = None
 
     @property
     def is_joint(self) -> bool:

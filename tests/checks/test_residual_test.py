@@ -5,9 +5,14 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-from sklearn_plm import PartiallyLinearLogisticRegressor, ResidualIndependenceTest, dependence
+from sklearn_plm import (
+    HomoscedasticLinearRegressor,
+    PartiallyLinearLogisticRegressor,
+    ResidualIndependenceTest,
+    dependence,
+)
 from sklearn_plm.datasets import load_heart, make_logistic, make_missing
 
 HEART = PartiallyLinearLogisticRegressor("target ~ age + C(sex) + chol + s(thalach)")
@@ -93,6 +98,32 @@ def test_the_papers_statistic_is_weighted_by_the_inverse_propensities():
     assert check.pvalue_ * 20 == pytest.approx(round(check.pvalue_ * 20))
     with pytest.raises(ValueError, match="joint=False"):
         check.misfit()
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_raw_residuals_are_judged_against_what_the_fit_implies(family):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(2_000, 1))
+    if family == "binomial":
+        model, y = LogisticRegression(), rng.random(2_000) < expit(2 * X[:, 0])
+    else:
+        model, y = PoissonRegressor(alpha=0), rng.poisson(np.exp(X[:, 0] - 2))
+    check = ResidualIndependenceTest(model, residuals="raw", n_resamples=19, random_state=0)
+    findings = check.fit(X, y)._findings
+    assert findings.statistic > 0.02  # far from independence, though the model is true
+    assert findings.expected == pytest.approx(findings.statistic, rel=0.15)
+    assert check.pvalue_ > 0.05
+
+
+def test_raw_residuals_are_scaled_by_precision_weights():
+    rng = np.random.default_rng(6)
+    X, weights = rng.normal(size=(50, 1)), rng.uniform(1, 9, 50)
+    y = rng.normal(size=50)
+    model = HomoscedasticLinearRegressor(weight_type="precision").fit(X, y, weights)
+    expected = dependence.tau_star(X, (y - model.predict(X)) * np.sqrt(weights))
+    assert ResidualIndependenceTest(residuals="raw")(model, X, y, weights) == pytest.approx(
+        -expected
+    )
 
 
 @pytest.mark.parametrize("is_binary", [False, True])
