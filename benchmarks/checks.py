@@ -63,12 +63,17 @@ def warp_speed(label, test, model, make, runs):
         data = make(random_state=rng)
         data = data if isinstance(data, Data) else Data(data)
         fitted = fit_clone(model, data)
-        permute = test.calibration == "permutation"
+        try:
+            resampler = Resampler.of(
+                fitted, data, None, test._find, test.calibration == "permutation"
+            )
+        except ValueError:  # a refusal, as when Poisson counts happen to look overdispersed
+            return 0
         observed.append(test._find(Subject.of(fitted).examine(data, None)))
-        replicates.append(Resampler.of(fitted, data, None, test._find, permute)(rng))
-        return 0
+        replicates.append(resampler(rng))
+        return 1
 
-    simulate(run, runs, label)
+    assert simulate(run, runs, label).mean() > 0.95
     return percent([calibrate(each, replicates).pvalue <= 0.05 for each in observed])
 
 
@@ -227,10 +232,15 @@ def calibrations(runs):
     }
     cases |= {
         "quantile tau_star, joint": (ResidualIndependenceTest(joint=True), logistic(), binary),
+        "raw tau_star, Poisson": (
+            raw(),
+            PartiallyLinearRegressor(FORMULA, family="poisson"),
+            partial(other_outcome, counts, 200),
+        ),
         "raw tau_star, joint, MAR with ipw": (
             raw(joint=True),
             logistic(missing="ipw"),
-            partial(with_missing, "mar"),
+            partial(with_missing, "mar", 300, rate=1 / 3),
         ),
         "raw tau_star, Gaussian, permutation": (
             raw(calibration="permutation"),

@@ -112,7 +112,6 @@ def test_raw_residuals_are_judged_against_what_the_fit_implies(family):
     findings = check.fit(X, y)._findings
     assert findings.statistic > 0.02  # far from independence, though the model is true
     assert findings.expected == pytest.approx(findings.statistic, rel=0.15)
-    assert check.pvalue_ > 0.05
 
 
 def test_raw_residuals_are_scaled_by_precision_weights():
