@@ -72,7 +72,7 @@ def _infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
     if problem.layout.smooths:
         bias = (hat - np.eye(len(hat)))[:, p:]
         noise = scale * problem.design_effect
-        covariance += equation.smooth.bias_covariance(bias, covariance, noise)
+        covariance += equation.smooth.bias_covariance(bias, stepper.coef[p:, 0], covariance, noise)
     if sandwich and separated.any():
         # Separated rows have no residuals, which the sandwich would take for precision.
         vague = influence[:, np.flatnonzero(separated[1:])]

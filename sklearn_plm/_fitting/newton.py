@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from math import inf, sqrt
+from math import sqrt
 
 import numpy as np
 
 from sklearn_plm._fitting.passes import Passes, WorkingSums, working_sums
 from sklearn_plm._fitting.problem import Problem
+from sklearn_plm._fitting.schedule import Schedule
 from sklearn_plm._fitting.steps import Stepper
 from sklearn_plm._numerics.typing import Array
 
-# Thresholds on how far the predictor moves, as a weighted root mean square:
-_NEAR = 0.5  # the working weights are good enough to choose smoothing parameters by
-_DRIFT = 0.25  # they have changed enough since to choose again
-_STILL = 0.01  # the last cross-products still serve, which saves time on many rows
-
-_SETTLED = 0.3  # in standard errors: after so short a step, smoothing stays as it is
-_LAST_TUNING_STEP = 20
+# If the predictor's root mean square moves less than this, the last cross-products still serve.
+_STILL = 0.01
+_PILOT_STEPS = 8
 _MOST_HALVINGS = 40
 _PILOT_ROWS = 12_000
 
@@ -77,52 +74,43 @@ def _iterate(
     passes = Passes(problem.sample, problem.layout, problem.family)
     sums = passes.sum(working_sums, raw, True, True)
     stepper = Stepper(problem, passes, sums, raw)
-    has_smooths = bool(problem.layout.smooths)
+    schedule = Schedule(stepper, is_warm, is_pilot) if problem.layout.smooths else None
     # With nothing to tune, the last steps are cheap and the estimate is defined exactly.
-    tol = problem.tol if has_smooths else problem.tol**3
-    is_newton = (
-        problem.family.is_canonical and stepper.smoother.is_quadratic and not _is_linear(problem)
-    )
-    movement, drift, length = 0.0 if is_warm else inf, inf, inf
+    tol = problem.tol if schedule else problem.tol**3
+    is_linear = _is_linear(problem)
+    is_newton = problem.family.is_canonical and stepper.smoother.is_quadratic and not is_linear
+    is_large = schedule is not None and problem.sample.n_rows > _PILOT_ROWS
     previous = np.zeros_like(raw)
-    for n_iter in range(1, 1 + (8 if is_pilot else problem.max_iter)):
-        may_tune = has_smooths and (n_iter <= _LAST_TUNING_STEP or not stepper.has_chosen)
-        may_choose = may_tune and not is_pilot
-        if n_iter == 1 and has_smooths:
-            stepper.retune()
-        if may_choose and movement < _NEAR and drift > _DRIFT:
-            stepper.choose_afresh()
-            drift = 0.0
-        elif may_tune and _SETTLED < length < inf and (stepper.has_chosen or n_iter > 2):
-            stepper.retune()
+    for n_iter in range(1, 1 + (_PILOT_STEPS if is_pilot else problem.max_iter)):
+        if schedule:
+            schedule.tune(n_iter)
         step = stepper.solve() - raw
 
         pull = sums.gram @ step
         gain = max(step @ pull, 0.0)
-        scale = problem.scale or _scale_floor(sums, raw, problem.sample.n)
-        length = sqrt(gain / scale)
-        movement = 0.0 if _is_linear(problem) else sqrt(gain / sums.gram[0, 0])
-        drift += movement
+        length = sqrt(gain / (problem.scale or _scale_floor(sums, raw, problem.sample.n)))
+        movement = 0.0 if is_linear else sqrt(gain / sums.gram[0, 0])
         if problem.report:
             problem.report(n_iter, sums.loss, length)
         # The error left by a true Newton step is its length times the predictor's movement.
-        forecast = length * movement if is_newton and movement < tol else length
-        converged = forecast < tol or (is_pilot and movement < 0.1)
-        if converged and may_choose and movement < _NEAR and stepper.must_choose():
-            converged, drift = False, inf
+        error = length * movement if is_newton and movement < tol else length
+        converged = error < tol or (is_pilot and movement < 0.1)
+        if schedule:
+            schedule.record(length, movement)
+            converged = converged and schedule.may_stop()
         if converged or n_iter == problem.max_iter:
             break
 
         if n_iter > 5 and previous @ pull < -0.5 * gain:  # swinging back and forth
             step /= 2
-        is_still = movement < _STILL and has_smooths and problem.sample.n_rows > _PILOT_ROWS
-        previous, sums = _advance(passes, raw, step, sums, is_still or _is_linear(problem))
+        keep_gram = is_linear or (is_large and movement < _STILL)
+        previous, sums = _advance(passes, raw, step, sums, keep_gram)
         raw = raw + previous
         stepper.move_to(sums, raw)
     if not converged:
         step = np.zeros_like(raw)
     change = step @ (sums.gram @ step - 2 * sums.score)
-    pearson = sums.pearson + change * _is_linear(problem)
+    pearson = sums.pearson + change * is_linear
     return Solution(raw + step, stepper, passes, sums.loss + change, pearson, n_iter, converged)
 
 
@@ -140,7 +128,9 @@ def _advance(
     """
     for _ in range(_MOST_HALVINGS):
         arrived = passes.sum(working_sums, raw + step, not keep_gram)
-        allowed = 2 * step @ (sums.gram @ step - sums.score) + 1e-7 * abs(sums.loss) + 1e-6
+        descent, curvature = step @ sums.score, step @ sums.gram @ step
+        slack = max(abs(descent), curvature) + 1e-9 * abs(sums.loss) + 1e-6
+        allowed = curvature - 2 * descent + slack
         if arrived.loss - sums.loss <= allowed:
             break
         step = step / 2

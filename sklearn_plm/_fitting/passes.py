@@ -48,11 +48,15 @@ class Batch(NamedTuple):
     block: Block
     offset: Array | float
 
-    def working(self, family: Family, coef: Array) -> Working:
-        """Linearise the likelihood at the raw coefficients `coef`."""
+    def predictor(self, coef: Array) -> Array:
+        """Return the linear predictor for the raw coefficients `coef`."""
         predictor = self.block.dot(coef)
         predictor += self.offset
-        return family.working(predictor, self.rows.y, self.rows.weights)
+        return predictor
+
+    def working(self, family: Family, coef: Array) -> Working:
+        """Linearise the likelihood there."""
+        return family.working(self.predictor(coef), self.rows.y, self.rows.weights)
 
 
 class Passes:
@@ -78,12 +82,16 @@ def working_sums(
 ) -> WorkingSums:
     """Return the sums for a scoring step."""
     rows, block, _ = batch
-    mean, weights, _, score = batch.working(family, coef)
+    predictor = batch.predictor(coef)
+    mean, weights, _, score = family.working(predictor, rows.y, rows.weights)
+    # Past the link's bounds the mean stands still, but a wrong prediction must keep costing more.
+    loss = family.loss(rows.y, mean) @ rows.weights
+    loss -= 2 * score @ (predictor - predictor.clip(*family.link.bounds))
     projected = block.project(np.array([score, rows.weights]) if with_totals else score[None])
     return WorkingSums(
         block.cross(block, weights) if with_gram else None,
         projected[0],
-        float(family.loss(rows.y, mean) @ rows.weights),
+        float(loss),
         ((rows.y - mean) ** 2 / family.variance(mean)) @ rows.weights,
         projected[1] if with_totals else None,
     )

@@ -69,7 +69,8 @@ class Stepper:
         self.coordinates = Coordinates(layout, self.smoother, sums.gram)
         self._p = self.coordinates.n_slopes
         self.move_to(sums, raw)
-        self.first_gram, self._first_variances = self._response.gram, self._variances
+        self._first, self._first_variances = self._response, self._variances
+        self.first_gram = self._first.gram
         self.coef = np.zeros((len(self.first_gram), 1))
         self.own_smooths = np.zeros((len(self.first_gram) - self._p, self._p))
         self.tuning = self.smoother.initial(self._columns())
@@ -141,7 +142,8 @@ class Stepper:
 
     def unexplained(self, smooths: Array) -> Array:
         """Return the share of each linear column's variance that `smooths` leave."""
-        gram, moments, squares = columns = self._columns().sums
+        # Under the first weights: near separation, a smooth can fit the few rows that still count.
+        gram, moments, squares = columns = robinson.linear_columns(self._first, self._p)
         variances = squares - moments[0] ** 2 / gram[0, 0]
         return (columns.residual_squares(smooths) + RIDGE) / (variances.clip(0) + RIDGE)
 
@@ -162,8 +164,6 @@ class Stepper:
         return Targets(robinson.linear_columns(self._response, self._p), n)
 
     def _drop_determined(self) -> None:
-        if self._response.gram[self._p, self._p] < 0.02 * self.first_gram[self._p, self._p]:
-            return  # separation has left so few rows with any weight that a smooth fits them all
         least = min(max(3 / self._problem.sample.n, _DETERMINED[0]), _DETERMINED[1])
         determined = np.flatnonzero(self.unexplained(self.own_smooths) < least)
         for slope in determined:

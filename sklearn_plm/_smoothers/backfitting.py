@@ -52,7 +52,7 @@ class Backfitting:
         """Return `coef`: kernel smooths have no shape constraints."""
         return coef
 
-    def bias_covariance(self, bias: Array, covariance: Array, scale: float) -> Array:
+    def bias_covariance(self, bias: Array, coef: Array, covariance: Array, scale: float) -> Array:
         """Estimate the bias by smoothing the fit again, and add a multiple of its variance.
 
         The multiple is what brings bands to their stated coverage in simulations.

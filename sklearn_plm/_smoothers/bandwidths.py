@@ -154,7 +154,7 @@ def search(criterion: Criterion, rungs: list[Array], start: Array | None) -> Arr
 
     @cache
     def score(rung: Rung) -> Array:
-        return np.nan_to_num(criterion(bandwidths(rung)), nan=np.inf)
+        return np.fmin(criterion(bandwidths(rung)), np.inf)  # NaN loses
 
     tops = np.array([len(ladder) - 1 for ladder in rungs])
     if start is None:

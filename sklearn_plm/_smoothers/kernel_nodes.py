@@ -100,10 +100,7 @@ def _grid_axis(spread: Spread, size: int, period: float | None) -> Axis:
     if len(spread.values) <= size and spread.counts.max() == 1:
         breaks = (spread.values - spread.low) / spread.span
     elif spread.crowding(size - 1) > _MOST_CROWDING + size / len(spread.values) * 3:
-        # Two thirds of the nodes follow the data, and the rest span the gaps.
-        quantiles = spread.unit_quantiles(4 * size)
-        blend = 2 * np.linspace(0, 1, len(quantiles)) / 3 + quantiles / 3
-        breaks = np.interp(breaks, blend, quantiles)
+        breaks = spread.breaks(size, even_share=1 / 3)
     return Axis(spread.low, spread.span, breaks, tabulate(breaks, 1))
 
 

@@ -103,7 +103,7 @@ class Neighbourhoods:
         local = bandwidth * self.stretch[axis][:, None]
         kernel = self.kernel.profile(distance / local)
         # In these units one ridge suits every power, however wide the bandwidth.
-        distance /= np.minimum(local / self.kernel.reach, nodes.std())
+        distance /= np.minimum(local / self.kernel.reach, 0.3 * (nodes.max() - nodes.min()))
         if self.is_grid:
             weights = np.array([kernel * distance**power for power in range(2 * self.degree + 1)])
         else:

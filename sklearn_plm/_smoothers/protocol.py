@@ -104,10 +104,10 @@ class Operator(Protocol):
     def constrain(self, coef: Array) -> Array:
         """Return the nearest coefficients that obey the terms' shape constraints."""
 
-    def bias_covariance(self, bias: Array, covariance: Array, scale: float) -> Array:
+    def bias_covariance(self, bias: Array, coef: Array, covariance: Array, scale: float) -> Array:
         """Return what to add to the model's `covariance` to allow for smoothing bias.
 
-        B's coefficients come last in it. `bias` maps their true values to every one's bias.
+        B's coefficients, `coef`, come last. `bias` maps their true values to every one's bias.
         """
 
 

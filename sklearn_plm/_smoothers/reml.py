@@ -43,7 +43,7 @@ def maximise(
         value = _evaluate(
             gram, moments, square, dof, scale, edges, trial, work, trial_coef, proposal
         )
-        improved = value <= best + 1e-7
+        improved = -np.inf < value <= min(best + 1e-7, 1e300)
         if improved:
             best = value
             for i in range(len(coef)):

@@ -129,7 +129,8 @@ class SplineSmoother:
         return CRITERIA[self._criterion](self._penalties, outcome, start)
 
     def operator(self, targets: Targets, tuning: Array) -> Operator:
-        return _Penalised(targets.sums.gram, self._penalties.diagonal(tuning), self._rises)
+        penalty, members = self._penalties.diagonal(tuning), self._penalties.members
+        return _Penalised(targets.sums.gram, penalty, members, self._rises)
 
     def smooth_each(self, columns: Targets) -> Array:
         return self._penalties.reml(columns, None)[1]
@@ -146,7 +147,8 @@ class SplineSmoother:
 class _Penalised:
     """Penalised least squares. Each row of `rises` is a contrast that must not be negative."""
 
-    def __init__(self, gram: Array, penalty: Array, rises: list[Array]) -> None:
+    def __init__(self, gram: Array, penalty: Array, members: Array, rises: list[Array]) -> None:
+        self._members = members
         self._gram, self._penalty, self._rises = gram, penalty, rises
         self._solver = positive_solver(gram, penalty)
 
@@ -164,10 +166,18 @@ class _Penalised:
         multipliers = optimize.nnls(whitened, -factor.T @ coef, maxiter=100 * len(rises))[0]
         return coef + linalg.solve_triangular(factor.T, whitened @ multipliers)
 
-    def bias_covariance(self, bias: Array, covariance: Array, scale: float) -> Array:
-        """Read the penalty as a prior, and return the squared bias that it expects (Nychka)."""
+    def bias_covariance(self, bias: Array, coef: Array, covariance: Array, scale: float) -> Array:
+        """Read the penalty as a prior, and return the squared bias that it expects (Nychka).
+
+        The curves also get the first-order effect of error in each penalty's weight (Kass and
+        Steffey), whose logarithm has a variance of about 2 / edf.
+        """
         prior = np.where(self._penalty > 2 * RIDGE, scale / (self._penalty + RIDGE), 0.0)
-        return (bias * prior) @ bias.T
+        result, own = (bias * prior) @ bias.T, slice(-len(coef), None)
+        edf = (1 + bias[own].diagonal()) @ self._members
+        shifts = (bias[own] * coef) @ self._members * np.sqrt(2 / np.maximum(edf, 0.5))
+        result[own, own] += shifts @ shifts.T
+        return result
 
 
 def _curve_coordinates(basis: SmoothBasis, means: Array) -> tuple[Array, list[Array]]:

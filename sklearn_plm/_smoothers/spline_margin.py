@@ -37,10 +37,10 @@ def spline_axis(spread: Spread, size: int, degree: int, period: float | None) ->
         return Axis(0.0, period, breaks, _table(breaks.tobytes(), degree, True), cyclic=True)
     degree = min(degree, size - 1)
     n_cells = size - degree
-    if len(spread.values) >= 2 * size and spread.crowding(n_cells) <= _MOST_CROWDING:
-        breaks = _even_breaks(n_cells)
+    if spread.crowding(n_cells) > _MOST_CROWDING:
+        breaks = spread.breaks(n_cells + 1, even_share=0.25)
     else:
-        breaks = spread.unit_quantiles(n_cells + 1)
+        breaks = _even_breaks(n_cells)
     return Axis(spread.low, spread.span, breaks, _table(breaks.tobytes(), degree, False))
 
 

@@ -33,6 +33,8 @@ class Penalties:
         self.n_pieces = len(pieces)
         self.tuned = np.array([i for i, piece in enumerate(curved) if len(piece)], dtype=np.intp)
         curved = [piece for piece in curved if len(piece)]
+        # For each tuned piece, a column that marks the coefficients under its penalty.
+        self.members = 1.0 * ((self._piece[:, None] == self.tuned) & (self._roughness[:, None] > 0))
         self._edges = np.cumsum([0, *map(len, curved)])
         self._sizes = np.diff(self._edges)
         # The roughest, a middling and the smoothest harmonic of each piece.
@@ -79,6 +81,7 @@ class Penalties:
         gram, moments, squares = targets.sums
         n_free = len(self.free)
         gram, moments = gram.take(self._order, 0).take(self._order, 1), moments.take(self._order, 0)
+        gram.ravel()[:: len(gram) + 1] *= 1 + 1e-11  # so that rounding leaves it positive
 
         # Project out the unpenalised columns, and scale the rest to unit roughness.
         solver = positive_solver(gram[:n_free, :n_free], RIDGE)

@@ -60,11 +60,15 @@ class Spread:
         """The length of the range."""
         return float(self.values[-1] - self.values[0])
 
-    def unit_quantiles(self, count: int) -> Array:
-        """Return `count` evenly spaced quantiles, with the range scaled to [0, 1]."""
+    def breaks(self, count: int, even_share: float) -> Array:
+        """Return `count` points from 0 to 1, the range so scaled, that follow the values.
+
+        With an `even_share` of the density spread evenly, long tails and gaps get some too.
+        """
         ranks = np.cumsum(self.counts) - self.counts / 2
-        levels = np.linspace(ranks[0], ranks[-1], count)
-        return np.interp(levels, ranks, (self.values - self.low) / self.span)
+        unit = (self.values - self.low) / self.span
+        blend = (1 - even_share) * (ranks - ranks[0]) / (ranks[-1] - ranks[0]) + even_share * unit
+        return np.interp(np.linspace(0, 1, count), blend / blend[-1], unit)
 
     def crowding(self, n_cells: int) -> float:
         """Return the fullest of `n_cells` equal cells, as a multiple of the average."""

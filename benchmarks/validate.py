@@ -1,0 +1,36 @@
+"""Rerun the validation study, or the timings, and write the tables that the docs show.
+
+With no arguments, run the study. `--timings` needs an otherwise idle machine.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+HERE = Path(__file__).parent
+# Each file of docs/results, with the script and the arguments that print it.
+STUDY = {
+    "estimation": ["estimation.py", "coverage", "missing", "inference", "imse"],
+    "table1": ["estimation.py", "table1"],
+    "agreement": ["agreement.py"],
+    "checks": ["checks.py"],
+    "score_test": ["score_test.py"],
+}
+TIMINGS = {"speed": ["speed.py"], "scale": ["scale.py"], "dependence": ["dependence.py"]}
+
+if __name__ == "__main__":
+    scripts = STUDY | TIMINGS
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(scripts))
+    parser.add_argument("--timings", action="store_true")
+    arguments = parser.parse_args()
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    for name in tqdm(arguments.names or list(TIMINGS if arguments.timings else STUDY)):
+        tables = subprocess.check_output(
+            [sys.executable, *scripts[name]], cwd=HERE, env=environment
+        )
+        (HERE.parent / "docs" / "results" / f"{name}.md").write_bytes(tables)
