@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import patsy
 
+from sklearn_plm._design.encoder import columns_of
 from sklearn_plm._design.learning import Learned
 from sklearn_plm._design.terms import Smooth, Terms
 from sklearn_plm._fitting.layout import Layout, LinearTerm, check_width
@@ -37,12 +38,24 @@ def build_layout(terms: Terms, learned: Learned, backend: Backend, n: float) -> 
     if not (linear or smooths or terms.has_intercept):
         raise ValueError("The model has no terms to estimate.")
     return Layout.build(
-        _code_linear(stand_ins, terms.has_intercept),
+        _mark_nested(_code_linear(stand_ins, terms.has_intercept), terms, learned),
         backend.basis(smooths, learned.spreads, learned.rows, n),
         tuple(factor.key for factor in terms.offsets),
         terms.has_intercept,
         learned.rows,
     )
+
+
+def _mark_nested(
+    linear: tuple[LinearTerm, ...], terms: Terms, learned: Learned
+) -> tuple[LinearTerm, ...]:
+    smoothed = [set(columns_of(smooth.covariates)) for smooth in terms.smooths]
+
+    def marked(term: LinearTerm) -> LinearTerm:
+        columns = {name for key in term.keys for name in learned.factors[key].columns}
+        return replace(term, is_nested=True) if any(map(columns.issubset, smoothed)) else term
+
+    return tuple(map(marked, linear))
 
 
 def _resolve_by(smooth: Smooth, linear: Sequence[Any], learned: Learned) -> tuple[SmoothTerm, bool]:

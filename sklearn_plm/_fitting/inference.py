@@ -61,7 +61,7 @@ def _infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
     residual_dof = max(sample.n - edf, 1.0)
     scale = problem.scale or max(solution.pearson, 0.0) / residual_dof
     meat, weighted = scale * gram, scale * hat
-    separated, separating = _separation(problem, stepper)
+    separated, separating = _separation(problem, stepper, solution.converged)
     if sandwich:
         raw_meat = observed_meat(
             solution.passes, sample, solution.raw, coordinates.expand(influence), edf
@@ -106,7 +106,9 @@ def _infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
     )
 
 
-def _separation(problem: Problem, stepper: Stepper) -> tuple[Array, tuple[str, ...]]:
+def _separation(
+    problem: Problem, stepper: Stepper, converged: bool
+) -> tuple[Array, tuple[str, ...]]:
     """Flag the reported coefficients with no finite estimate, and name the terms to blame."""
     layout, coordinates, first = problem.layout, stepper.coordinates, stepper.first_gram
     p, coef = coordinates.n_slopes, stepper.coef[:, 0]
@@ -115,7 +117,7 @@ def _separation(problem: Problem, stepper: Stepper) -> tuple[Array, tuple[str, .
         squares = np.append(coef[:p] ** 2, sizes)
         labels = np.array(layout.names + layout.curve_labels, dtype=object)
         return np.ones(p + 1, bool), tuple(labels[squares > 0.05 * squares.max(initial=0)])
-    flags = stepper.separated()
+    flags = stepper.separated() & converged
     if not flags.any():
         return np.zeros(p + 1, bool), ()
     # The intercept is lost too if it shares their variance, as when the reference level separates.

@@ -35,12 +35,15 @@ class LinearTerm:
         The features.
     contrasts : tuple of array or None
         For a categorical feature, the columns that each level stands for.
+    is_nested : bool
+        Whether the term is a function of one smooth's covariates.
     """
 
     label: str
     names: tuple[str, ...]
     keys: tuple[str, ...]
     contrasts: tuple[Array | None, ...]
+    is_nested: bool = False
 
     @property
     def is_sparse(self) -> bool:

@@ -93,7 +93,9 @@ def _iterate(
         if problem.report:
             problem.report(n_iter, sums.loss, length)
         # The error left by a true Newton step is its length times the predictor's movement.
-        error = length * movement if is_newton and movement < tol else length
+        # Rare levels and sparse tails can move far while the average stays still.
+        is_steady = movement < _STILL and stepper.is_steady()
+        error = length * movement if is_newton and is_steady and movement < tol else length
         converged = error < tol or (is_pilot and movement < 0.1)
         if schedule:
             schedule.record(length, movement)
@@ -103,7 +105,7 @@ def _iterate(
 
         if n_iter > 5 and previous @ pull < -0.5 * gain:  # swinging back and forth
             step /= 2
-        keep_gram = is_linear or (is_large and movement < _STILL)
+        keep_gram = is_linear or (is_large and is_steady)
         previous, sums = _advance(passes, raw, step, sums, keep_gram)
         raw = raw + previous
         stepper.move_to(sums, raw)

@@ -26,6 +26,7 @@ class Schedule:
         self._stepper, self._is_pilot = stepper, is_pilot
         self._movement = 0.0 if is_warm else inf
         self._drift = self._length = inf
+        self._is_forced = False
         self._last_tuning, self._chances = _LAST_TUNING_STEP, _SECOND_CHANCES
 
     def tune(self, n_iter: int) -> None:
@@ -34,7 +35,8 @@ class Schedule:
         is_due = self._drift == inf or (may_tune and self._drift > _DRIFT)
         if n_iter == 1:
             stepper.retune()
-        if is_due and self._movement < _NEAR and not self._is_pilot:
+        is_near = self._movement < _NEAR and (self._is_forced or not stepper.draining().any())
+        if is_due and is_near and not self._is_pilot:
             stepper.choose_afresh()
             self._drift, self._last_tuning = 0.0, min(self._last_tuning, n_iter + _TUNING_STEPS)
         elif may_tune and self._length > _SETTLED and n_iter > 2 - stepper.has_chosen:
@@ -50,5 +52,5 @@ class Schedule:
         is_diverging = self._movement >= _NEAR
         if self._is_pilot or is_diverging or not self._chances or not self._stepper.must_choose():
             return True
-        self._drift, self._chances = inf, self._chances - 1
+        self._drift, self._chances, self._is_forced = inf, self._chances - 1, True
         return False

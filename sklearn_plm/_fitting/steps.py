@@ -15,9 +15,9 @@ from sklearn_plm._numerics.linalg import positive_solver
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.protocol import RIDGE, Sums, Targets
 
-# A linear column counts as a function of the smooth covariates if they leave less than a few
-# rows' worth of its variance, within these bounds on the share.
-_DETERMINED = (1e-5, 1e-3)
+# A linear column cannot be told from the smooths if they leave less than this share of its
+# variance; or less than the second, if it is known to be a function of their covariates.
+_DETERMINED, _DETERMINED_IF_NESTED = 1e-5, 0.01
 # Under separation a slope's variance grows without limit, and faster than the slope.
 _SEPARATED_INFLATION = 500.0
 
@@ -52,6 +52,8 @@ class Stepper:
         The outcome's smoothing parameters.
     own_smooths : array
         Each linear column's smooth; zero until `choose_afresh`, and without partialling out.
+    has_chosen : bool
+        Whether `choose_afresh` has run.
     coef : array
         The latest model coefficients, as a column, with the intercept as an increment.
     """
@@ -68,19 +70,15 @@ class Stepper:
         self.smoother = problem.backend.smoother(layout.smooths, means)
         self.coordinates = Coordinates(layout, self.smoother, sums.gram)
         self._p = self.coordinates.n_slopes
+        self._information = np.zeros(1)
         self.move_to(sums, raw)
         self._first, self._first_variances = self._response, self._variances
         self.first_gram = self._first.gram
         self.coef = np.zeros((len(self.first_gram), 1))
         self.own_smooths = np.zeros((len(self.first_gram) - self._p, self._p))
         self.tuning = self.smoother.initial(self._columns())
-        self._variances_when_chosen: Array | None = None
-        self._reverted = np.zeros(self._p, bool)
-
-    @property
-    def has_chosen(self) -> bool:
-        """Whether `choose_afresh` has run."""
-        return self._variances_when_chosen is not None
+        self.has_chosen = self._has_lapsed = False
+        self._variance_limits: Array | float = np.inf
 
     @property
     def raw_intercept(self) -> float:
@@ -89,18 +87,23 @@ class Stepper:
 
     def move_to(self, sums: WorkingSums, raw: Array) -> None:
         """Take the working response at the raw coefficients `raw`."""
+        self._before = self._information
         self._sums, self._raw = sums, raw
         self._response = self.coordinates.working_response(sums, raw)
         self._variances = self._rigid_variances()
+        self._information = np.concatenate([1 / self._variances, sums.gram.diagonal() + 1e-3])
+
+    def is_steady(self) -> bool:
+        """Whether the last step left the information about every column much as it was."""
+        return bool(np.all(abs(self._before - self._information) < 0.25 * self._information))
 
     def solve(self) -> Array:
         """Return the raw coefficients that solve the working problem."""
         smooth = self.smoother.operator(self._columns(), self.tuning)
         self.equation = Equation(self._response, self._p, smooth)
-        if self._variances_when_chosen is not None and self._problem.partial_out:
+        if (self._variances > self._variance_limits).any():
             # A slope on its way to infinity must follow the likelihood, or it stalls unnoticed.
-            self._reverted = self._variances > 2 * self._variances_when_chosen
-            self.own_smooths[:, self._reverted] = 0.0
+            self.own_smooths[:], self._has_lapsed = 0.0, self._problem.partial_out
         self.coef = self.equation.solve(self.own_smooths, self.coef[: self._p])
         raw = self.coordinates.transform @ self.coef[:, 0]
         raw[0] += self._raw[0]
@@ -131,14 +134,20 @@ class Stepper:
         if self._problem.partial_out and self._p:
             self.own_smooths = self.smoother.smooth_each(self._columns())
             self._drop_determined()
-        self._variances_when_chosen = None
+        separated = self.separated()
+        self.own_smooths[:, separated] = 0.0
+        self._variance_limits = np.where(separated, np.inf, 2 * self._variances)
+        self.has_chosen, self._has_lapsed = True, False
         self.solve()
-        self._variances_when_chosen = self._variances * ~self.separated()
         self.retune(afresh=True)
 
     def must_choose(self) -> bool:
-        """Whether some column that is not separated still lacks a smooth of its own."""
-        return not self.has_chosen or bool((self._reverted & ~self.separated()).any())
+        """Whether the linear columns still lack smooths of their own."""
+        return not self.has_chosen or self._has_lapsed
+
+    def draining(self) -> Array:
+        """Flag the slopes about which the last step nearly halved the information."""
+        return self._before[: self._p] > 1.8 * self._information[: self._p]
 
     def unexplained(self, smooths: Array) -> Array:
         """Return the share of each linear column's variance that `smooths` leave."""
@@ -148,10 +157,11 @@ class Stepper:
         return (columns.residual_squares(smooths) + RIDGE) / (variances.clip(0) + RIDGE)
 
     def separated(self) -> Array:
-        """Flag the slopes whose information has drained away as they grew."""
+        """Flag the slopes that the rows no longer pin down, once the iteration has settled."""
         is_vague = self.coef[: self._p, 0] ** 2 < self._variances
         is_vague[self.coordinates.dropped] = False
-        return is_vague & (self._variances > _SEPARATED_INFLATION * self._first_variances)
+        is_drained = self._variances > _SEPARATED_INFLATION * self._first_variances
+        return is_vague & (is_drained | self.draining())
 
     def _rigid_variances(self) -> Array:
         """Return the slopes' variances if every curve were as smooth as it can be."""
@@ -164,7 +174,11 @@ class Stepper:
         return Targets(robinson.linear_columns(self._response, self._p), n)
 
     def _drop_determined(self) -> None:
-        least = min(max(3 / self._problem.sample.n, _DETERMINED[0]), _DETERMINED[1])
+        least = [
+            _DETERMINED_IF_NESTED if term.is_nested else _DETERMINED
+            for term in self._problem.layout.linear
+            for _ in term.names
+        ]
         determined = np.flatnonzero(self.unexplained(self.own_smooths) < least)
         for slope in determined:
             smooth = self.own_smooths[:, slope] * (abs(self.own_smooths[:, slope]) > 1e-2)

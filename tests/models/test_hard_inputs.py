@@ -94,6 +94,29 @@ def test_separated_reference_level(base, model):
     assert list(np.isinf(model.coef_table().se)) == [True, True, True, False, False]
 
 
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("n", "n_eventless"), [(3000, 300), (3000, 3), (100_000, 6), (100_000, 9000)]
+)
+@pytest.mark.parametrize("level", [0, 4])
+def test_separation_is_found_among_rare_events_and_many_rows(model, n, n_eventless, level):
+    for seed in range(3):
+        data = make_logistic(n, "rare", seed)
+        data["g"] = np.where(data.index < n_eventless, level, 1 + data.index % 3)
+        data.loc[data.g == level, "y"] = 0
+        with pytest.warns(SeparationWarning, match=r"C\(g\)"):
+            model.set_params(formula=FORMULA + " + C(g)").fit(data)
+        assert np.isinf(model.coef_table().se).sum() == (1 if level else 4)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("seed", range(3))
+def test_long_tails_converge_on_many_rows(model, seed):
+    data = make_logistic(100_000, "base", seed)
+    data["w"] = -np.log(data.w)
+    assert np.std(model.fit(data).predict_proba(data)[:, 1] - data.p) < 0.012
+
+
 @pytest.mark.parametrize(("column", "name"), [("x1", "'x1'"), ("w", r"'s\(w\)'")])
 def test_complete_separation(base, model, column, name):
     base["y"] = base[column] > base[column].median()
