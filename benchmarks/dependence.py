@@ -10,6 +10,7 @@ import dcor
 import numpy as np
 from hyppo.independence import Hsic
 from scipy.stats import kendalltau
+from simulation import print_table
 from threadpoolctl import threadpool_limits
 
 from sklearn_plm.dependence import distance_correlation, hoeffding_d, independence_test, tau_star
@@ -27,12 +28,6 @@ def seconds(function, *arrays):
         function(*arrays)
         times.append(time.process_time() - start)
     return min(times)
-
-
-def print_table(title, header, rows):
-    print(f"\n## {title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def normal_pair(rng, n, correlation):

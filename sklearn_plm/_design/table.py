@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +14,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from sklearn_plm._design.columns import Column, is_polars, read_column
+from sklearn_plm._design.text import fold
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Table:
     def is_finite(self) -> bool:
         """Whether one quick sweep shows that no cell is missing or infinite."""
         data = self.data
-        if not isinstance(data, np.ndarray) or data.dtype.kind != "f":
+        if not isinstance(data, np.ndarray) or data.dtype.kind != "f" or not data.flags.forc:
             return False
         return bool(np.isfinite(np.vdot(flat := data.ravel("K"), flat)))
 
@@ -92,11 +94,15 @@ def is_dask(data: Any) -> bool:
 def near_miss(name: str, names: Sequence[str]) -> str:
     """Return a sentence that helps with a column name that was not found."""
     for other in names:
-        if other != name and other.strip().casefold() == name.strip().casefold():
+        if other != name and fold(other) == fold(name):
             return f" There is {other!r}, which differs by letter case or spaces."
     if name in names:
         return ""
     listed = ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
+    if (len(names) == 1 and re.search("[;\t|]", names[0])) or any(
+        other.startswith("Unnamed: ") for other in names[1:]
+    ):
+        listed += ", which suggests that a file was read with the wrong separator or header row"
     return f" Its columns are {listed}."
 
 

@@ -1,11 +1,18 @@
 """Checks that text means what it seems to: labels that are distinct, and not numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 _NUMBER = re.compile(r"[<>~$€£]?\s*[-+−]?[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*[%$€£]?")
-_PLACEHOLDERS = {"?", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
+_PLACEHOLDERS = {"?", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
+
+
+def fold(text: str) -> str:
+    """Return `text` without differences of case, spacing, Unicode form or a final full stop."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(filter(str.isprintable, plain)).removesuffix(".")
 
 
 def not_a_number(name: str, labels: Sequence[Any]) -> ValueError:
@@ -29,7 +36,7 @@ def check_labels(name: str, labels: Sequence[Any], is_declared: bool) -> None:
     Labels that the user declared to be categories may look like numbers.
     """
     texts = [label for label in labels if isinstance(label, str)]
-    folded = {text: " ".join(text.split()).casefold() for text in texts}
+    folded = {text: fold(text) for text in texts}
     numbers = [text for text in texts if _NUMBER.fullmatch(folded[text])]
     gaps = [text for text in texts if not folded[text] or folded[text] in _PLACEHOLDERS]
     if numbers and not is_declared and 2 * len(numbers) > len(texts) - len(gaps):
@@ -46,5 +53,5 @@ def check_labels(name: str, labels: Sequence[Any], is_declared: bool) -> None:
         if (twin := seen.setdefault(folded[text], text)) != text:
             raise ValueError(
                 f"{name!r} holds the labels {twin!r} and {text!r}, which differ only by letter "
-                "case or spaces. Make them the same, or clearly different."
+                "case, spaces or the way they were typed. Make them the same, or clearly different."
             )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from itertools import repeat
 from typing import Any, Protocol, TypeVar
 
-from joblib import Parallel, delayed, effective_n_jobs
+from sklearn_plm._numerics.threads import thread_count
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -69,14 +71,16 @@ class InMemory:
     ) -> None:
         self._chunks = chunks
         self._steps = steps
-        self._n_jobs = 1 if n_jobs is None or len(chunks) < 2 else effective_n_jobs(n_jobs)
+        self._n_jobs = thread_count(n_jobs) if len(chunks) > 1 else 1
 
     def _run(self, *last: Step) -> Iterator[Any]:
         steps = self._steps + last
         if self._n_jobs == 1:
-            return (run_steps(chunk, steps) for chunk in self._chunks)
-        threads = Parallel(self._n_jobs, require="sharedmem", return_as="generator")
-        return threads(delayed(run_steps)(chunk, steps) for chunk in self._chunks)
+            yield from (run_steps(chunk, steps) for chunk in self._chunks)
+            return
+        # joblib's pool polls for results, which would cost as much as a pass takes.
+        with ThreadPoolExecutor(self._n_jobs) as threads:
+            yield from threads.map(run_steps, self._chunks, repeat(steps))
 
     def map(self, function: Callable[..., Result], *args: Any) -> InMemory:
         """Transform each chunk, afresh in every later pass."""

@@ -30,6 +30,7 @@ def model(request):
         ("thalach", "?", r"'thalach' holds text such as '\?'"),
         ("sex", "?", r"C\(sex\).*'\?'.*missing value"),
         ("cp", "Typical ", "'Typical ' and 'typical'"),
+        ("cp", "ｔypical.", "'typical' and 'ｔypical.'"),
         ("cp", " ", "missing value"),
         ("target", "?", r"'target'.*'\?'"),
         ("age", np.inf, "'age' contains infinity"),
@@ -60,6 +61,13 @@ def test_one_bad_cell_is_named_and_the_table_untouched(heart, model, column, val
 def test_bad_outcomes(heart, y, message):
     with pytest.raises(ValueError, match=message):
         Logistic("age", missing="drop").fit(heart, y * 101)
+
+
+@pytest.mark.parametrize(("title", "separator"), [("", ";"), ("Heart data" + "," * 13 + "\n", ",")])
+def test_a_file_read_the_wrong_way_says_so(heart, model, title, separator):
+    misread = pd.read_csv(io.StringIO(title + heart.to_csv(index=False, sep=separator)))
+    with pytest.raises(ValueError, match="wrong separator or header row"):
+        model.fit(misread)
 
 
 def test_y_and_the_formula_must_agree(heart, model):
