@@ -1,6 +1,5 @@
 """Size, power and speed of the two model checks, on the partially linear models."""
 
-import time
 from functools import partial
 
 import numpy as np
@@ -463,29 +462,6 @@ def tuning(runs):
     print_table("Tuning a bandwidth", ["n", "Curve", "Log loss", *BOTH_HEADER], rows, note)
 
 
-def best_time(function, repeats):
-    """Return the least CPU time of some calls, in milliseconds."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return f"{1000 * min(times):.1f}"
-
-
-def speed(runs):
-    """The cost of a test beside that of its fit."""
-    model, rows = logistic("y ~ x1 + x2 + x3 + x4 + x5 + s(w1) + s(w2)"), []
-    for n in 300, 10**4, 10**6:
-        data = make_logistic(n, "speed", 0)
-        jobs = [model, *(clone(test).set_params(estimator=model) for test in BOTH)]
-        rows.append(
-            [f"{n:,}", *(best_time(partial(job.fit, data), 2 if n > 10**4 else 20) for job in jobs)]
-        )
-    header = ["n", "Fit", "Fit and residual test", "Fit and score test"]
-    print_table("Time on the speed design", header, rows, "CPU milliseconds, on one thread.")
-
-
 if __name__ == "__main__":
     sections = (
         size,
@@ -499,6 +475,5 @@ if __name__ == "__main__":
         table4,
         table5,
         tuning,
-        speed,
     )
     main(__doc__, {section.__name__: section for section in sections})

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from checks import REJECTIONS, best_time, ratio_of_means
+from checks import REJECTIONS, ratio_of_means
 from rivals import cramer_von_mises, guerre_lavergne, reset
 from scipy import optimize
 from scipy.special import expit
@@ -255,23 +255,6 @@ def estimator(runs):
     print_table("The adaptive estimator", header, rows, f"The slope, in {2 * runs:,} runs.")
 
 
-def speed(runs):
-    """The fit and the test, beside statsmodels' fit and RESET."""
-    from statsmodels.api import OLS, add_constant
-    from statsmodels.stats.diagnostic import linear_reset
-
-    rows = []
-    for n in 300, 10**6:
-        x, y = np.ascontiguousarray(draw(n, "laplace", 1.0, None, 0, 0, 0))
-        jobs = (
-            partial(DataDrivenScoreTest().fit, x[:, None], y),
-            lambda x=x, y=y: linear_reset(OLS(y, add_constant(x)).fit(), use_f=True),
-        )
-        rows.append([f"{n:,}", *(best_time(job, 50 if n == 300 else 3) for job in jobs)])
-    header = ["n", "Fit and score test", "statsmodels: OLS and RESET"]
-    print_table("Time, one covariate", header, rows, "CPU milliseconds, on one thread.")
-
-
 if __name__ == "__main__":
-    sections = size, critical, curves, gain, aspects, hard, estimator, speed
+    sections = size, critical, curves, gain, aspects, hard, estimator
     main(__doc__, {section.__name__: section for section in sections})

@@ -46,8 +46,8 @@ class Coordinates:
         slopes[0] = -means
 
         self.readout = np.zeros((n_slopes + 1, n_slopes + 1))
-        self.readout[0] = np.append(-(means + centres) * units, 1.0)
-        np.fill_diagonal(self.readout[1:], units)
+        self.readout[0, :-1], self.readout[0, -1] = -(means + centres) * units, 1.0
+        self.readout[1:].flat[:: n_slopes + 2] = units
 
         self.curves = []
         size = n_slopes + len(smoother.free)
@@ -70,7 +70,7 @@ class Coordinates:
         n_free, n_slopes = free.shape[1], self.n_slopes
         self.rigid = directions = np.zeros((n_slopes + len(free), n_free + n_slopes))
         directions[n_slopes:, :n_free] = free
-        np.fill_diagonal(directions[:n_slopes, n_free:], 1.0)
+        directions[:n_slopes, n_free:] = np.eye(n_slopes)
         raw = self.transform @ directions
         for index, combination in dependent_columns(raw.T @ gram @ raw, _COLLINEAR).items():
             self.drop(index - n_free if index >= n_free else None, directions @ combination)
@@ -84,6 +84,8 @@ class Coordinates:
 
     def aliasing(self, layout: Layout) -> Aliasing:
         """Say which reported coefficients and curves have no estimate of their own."""
+        if not self.combinations:
+            return Aliasing(np.zeros(len(self.readout), bool), (), ())
         return Aliasing.of(
             self.readout,
             [combination[: self.n_slopes + 1] for combination in self.combinations],

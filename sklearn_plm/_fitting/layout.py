@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -45,7 +45,7 @@ class LinearTerm:
     contrasts: tuple[Array | None, ...]
     is_nested: bool = False
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         """Whether the design holds an indicator of each level in place of the columns."""
         is_factor = len(self.keys) == 1 and self.contrasts[0] is not None
@@ -99,7 +99,8 @@ class Layout:
         if not has_intercept:
             return layout
         totals = rows.sum(_leading_totals, layout)
-        return replace(layout, centres=np.concatenate([[0.0], totals[1:] / totals[0]]))
+        layout.centres[1:] = totals[1:] / totals[0]
+        return layout
 
     @cached_property
     def names(self) -> list[str]:
@@ -154,7 +155,10 @@ class Layout:
         first = 0
         for term, span in self._linear_spans():
             own = slice(first, first := first + len(term.names))
-            matrix[span, own] = term.contrasts[0] if term.is_sparse else np.eye(len(term.names))
+            if term.is_sparse:
+                matrix[span, own] = term.contrasts[0]
+            else:
+                matrix[span, own].flat[:: len(term.names) + 1] = 1.0
         return matrix, self.centres @ matrix[: len(self.centres)]
 
     def expand(self, rows: Rows) -> Block:

@@ -95,7 +95,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
             Positive where the second class is the more likely. Under the cloglog link, the
             predictor is shifted by -log(log 2) to make that so.
         """
-        return self._fitted.for_each_row(X, _decisions, self.n_jobs)
+        return self._fitted.for_each_row(X, _decisions)
 
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class.
@@ -110,7 +110,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         ndarray of shape (n_samples, 2)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
-        return self._fitted.for_each_row(X, _probabilities, self.n_jobs)
+        return self._fitted.for_each_row(X, _probabilities)
 
     def predict(self, X: Any) -> Array:
         """Return the more likely class.
@@ -125,7 +125,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         ndarray of shape (n_samples,)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
-        return self._fitted.for_each_row(X, partial(_labels, self.classes_), self.n_jobs)
+        return self._fitted.for_each_row(X, partial(_labels, self.classes_))
 
     def odds_ratios(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Return the odds ratio for one unit of each linear column.

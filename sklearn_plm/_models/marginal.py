@@ -40,7 +40,7 @@ def average_effects(
         for name, own in levels.items()
         for label in ([name] if own is None else [f"{name}[T.{level}]" for level in own[1:]])
     ]
-    weight, totals = state.read(X, None, sample_weight).sum(_totals, state, levels, len(names))
+    weight, totals = state.read(X, sample_weight).sum(_totals, state, levels, len(names))
     if not weight:
         raise ValueError("X has no complete row with a positive weight to average over.")
     averages = totals / weight

@@ -80,7 +80,7 @@ _PARAMETERS = """formula : str, optional
     tol : float, default=0.01
         Stop within about this many standard errors of the solution; its cube if nothing is smooth.
     n_jobs : int, optional
-        The number of threads for passes over the rows. The result does not depend on it.
+        The number of threads for fitting. The result does not depend on it.
     verbose : int, default=0
         If positive, print each step.
     random_state : int or RandomState, optional

@@ -87,7 +87,7 @@ class PartiallyLinearRegressor(RegressorMixin, PartiallyLinearModel):
         ndarray of shape (n_samples,)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
-        return self._fitted.for_each_row(X, state.mean, self.n_jobs)
+        return self._fitted.for_each_row(X, state.mean)
 
     def _family(self) -> Family:
         check_option("family", self.family, ("gaussian", "poisson"))

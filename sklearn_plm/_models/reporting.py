@@ -194,4 +194,4 @@ class ReportingModel(BaseModel):
         outcome, observed = encode_outcome(column, getattr(self, "classes_", None))
         if observed is not None:
             outcome[~observed] = np.nan
-        return outcome, fitted.for_each_row(X, state.mean, self._n_jobs())
+        return outcome, fitted.for_each_row(X, state.mean)

@@ -41,17 +41,15 @@ class FittedState:
     fit: Fit
     facts: Facts
 
-    def read(
-        self, X: Any, n_jobs: int | None = None, sample_weight: Any = None
-    ) -> Partitions[Chunk]:
+    def read(self, X: Any, sample_weight: Any = None) -> Partitions[Chunk]:
         """Read the columns that prediction needs."""
         table = self.encoder.align(X, self.facts.estimator)
         request = Request(self.encoder.columns)
-        return read_chunks(table, request, sample_weight=sample_weight, n_jobs=n_jobs)
+        return read_chunks(table, request, sample_weight=sample_weight)
 
-    def for_each_row(self, X: Any, function: RowFunction, n_jobs: int | None = None) -> Any:
+    def for_each_row(self, X: Any, function: RowFunction) -> Any:
         """Apply `function` to `X`, with NaN for rows that lack a covariate; lazily on Dask."""
-        chunks = self.read(X, n_jobs)
+        chunks = self.read(X)
         if is_dask(X):
             from sklearn_plm._design.dask_input import lazy_array
 

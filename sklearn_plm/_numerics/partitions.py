@@ -64,7 +64,11 @@ def run_steps(chunk: Any, steps: Iterable[Step]) -> Any:
 
 
 class InMemory:
-    """Chunks in this process. Results combine in order, so threads do not change them."""
+    """Chunks in this process.
+
+    Only `sum` uses threads: the other passes are too light to repay them. Results combine in
+    order, so threads do not change them.
+    """
 
     def __init__(
         self, chunks: Sequence[Any], n_jobs: int | None = None, steps: tuple[Step, ...] = ()
@@ -74,13 +78,7 @@ class InMemory:
         self._n_jobs = thread_count(n_jobs) if len(chunks) > 1 else 1
 
     def _run(self, *last: Step) -> Iterator[Any]:
-        steps = self._steps + last
-        if self._n_jobs == 1:
-            yield from (run_steps(chunk, steps) for chunk in self._chunks)
-            return
-        # joblib's pool polls for results, which would cost as much as a pass takes.
-        with ThreadPoolExecutor(self._n_jobs) as threads:
-            yield from threads.map(run_steps, self._chunks, repeat(steps))
+        return map(run_steps, self._chunks, repeat(self._steps + last))
 
     def map(self, function: Callable[..., Result], *args: Any) -> InMemory:
         """Transform each chunk, afresh in every later pass."""
@@ -100,7 +98,12 @@ class InMemory:
 
     def sum(self, function: Callable[..., Result], *args: Any) -> Result:
         """Combine the results for all chunks with `add`."""
-        return reduce(add, self._run((function, args)))
+        if self._n_jobs == 1:
+            return reduce(add, self._run((function, args)))
+        # joblib's pool polls for results, which would cost as much as a pass takes.
+        with ThreadPoolExecutor(self._n_jobs) as threads:
+            steps = repeat((*self._steps, (function, args)))
+            return reduce(add, threads.map(run_steps, self._chunks, steps))
 
     def fold(self, function: Callable[[Any, Result], Result], state: Result) -> Result:
         """Hand `state` from each chunk to the next."""

@@ -26,10 +26,9 @@ from sklearn_plm._smoothers.local_polynomial import (
 from sklearn_plm._smoothers.protocol import Operator, Probes, Sums, Targets
 from sklearn_plm._smoothers.spread import Spread
 
-# AIC charges 2 for a degree of freedom. Charging the outcome more curbs its bouts of
-# undersmoothing. A linear column is charged less, since its bias is what reaches the slopes.
+# AIC charges 2 for a degree of freedom. Charging the outcome more curbs bouts of undersmoothing.
 _OUTCOME_EDF_COST = 2.3
-_COLUMN_EDF_COST = 1.6
+_COLUMN_EDF_COST = 2.0
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,9 @@ class KernelSmoother:
         for index, tuning in enumerate(distinct):
             alike = kind.ravel() == index
             backfit = self._backfitting(columns, binned, tuning)
-            coef[:, alike] = backfit(columns.sums.moments[:, alike])
+            # Smoothing what is left once more (Tukey's twicing) removes the leading bias.
+            once = backfit(moments := columns.sums.moments[:, alike])
+            coef[:, alike] = once + backfit(moments - columns.sums.gram @ once)
         return coef
 
     def probes(self, tuning: Array) -> Probes:

@@ -112,9 +112,8 @@ class SplineSmoother:
                     sign = 1 if basis.term.monotone == "increasing" else -1
                     monotone.append((columns, sign * np.diff(transform, axis=0)))
         self._penalties = penalties_of(roughness)
-        identity = np.eye(size)
-        self._rises = [rise @ identity[columns] for columns, rise in monotone]
-        self.free = identity[:, self._penalties.free]
+        self._rises = [rise @ np.eye(size)[columns] for columns, rise in monotone]
+        self.free = self._penalties.free_directions
         self._criterion = smoothing if isinstance(smoothing, str) else None
         self._fixed = None if self._criterion else _fixed_tuning(smoothing, term_of_piece)
         self.profiles_slopes = self._criterion == "reml"

@@ -25,9 +25,11 @@ class Penalties:
         self._piece = np.repeat(np.arange(len(pieces) + 1), [1, *map(len, pieces)]) - 1
         self._ridge = np.where(self._piece >= 0, RIDGE, 0.0)
         self.free = np.flatnonzero(self._roughness == 0)
+        self.free_directions = np.eye(len(self._roughness))[:, self.free]
         self._curved = np.flatnonzero(self._roughness)
         self._order = np.concatenate([self.free, self._curved])
         self._unit = self._roughness[self._curved] ** -0.5
+        self._units = np.outer(self._unit, self._unit)
 
         curved = [np.sort(piece[piece > 0]) for piece in pieces]
         self.n_pieces = len(pieces)
@@ -65,6 +67,8 @@ class Penalties:
         information /= self._sizes
         # A piece that the rows cannot see would be tuned to rounding errors, so it stays straight.
         seen = (information > 1e-7 * gram[0, 0])[:, None]
+        if seen.all():
+            return np.log(information + RIDGE)[:, None] - self._log_landmarks
         straight = np.log(gram[0, 0]) - self._log_landmarks[:, 2:]
         return np.where(
             seen, np.log(abs(information) + RIDGE)[:, None] - self._log_landmarks, straight
@@ -87,7 +91,7 @@ class Penalties:
         solver = positive_solver(gram[:n_free, :n_free], RIDGE)
         mixed = gram[:n_free, n_free:] * self._unit
         free_coef, carried = solver(moments[:n_free]), solver(mixed)
-        gram = gram[n_free:, n_free:] * self._unit * self._unit[:, None] - mixed.T @ carried
+        gram = gram[n_free:, n_free:] * self._units - mixed.T @ carried
         # The excess keeps rounding errors after a perfect fit from passing for a curve.
         squares = (1 + 1e-10) * squares - (moments[:n_free] * free_coef).sum(0)
         moments = np.ascontiguousarray(moments[n_free:].T * self._unit - free_coef.T @ mixed)

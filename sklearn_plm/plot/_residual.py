@@ -272,8 +272,12 @@ def _binned_table(
     else:
         if np.isinf(column.values).any():
             raise ValueError(f"against names {column.name!r}, which contains infinity.")
-        bins = Bins.from_values(column.values, weights, n_bins, computed=True)
-        codes, positions = bins.code(column.values), pd.Series(restore(bins.values, column.kind))
+        ties = Bins.from_values(column.values, weights, computed=True)
+        codes = ties.code(column.values)
+        if len(ties.values) > n_bins:
+            codes = np.unique(np.floor(n_bins * ties.midranks), return_inverse=True)[1][codes]
+        centres = np.bincount(codes, weights * column.values) / np.bincount(codes, weights)
+        positions = pd.Series(restore(centres, column.kind))
     totals = np.bincount(codes, weights)
     means = np.bincount(codes, weights * residuals) / totals
     margins = critical * np.sqrt(np.bincount(codes, variances)) / totals
