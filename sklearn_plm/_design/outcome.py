@@ -133,11 +133,12 @@ def encode_outcome(y: Column, classes: Array | None) -> tuple[Array, Array | Non
         values = y.values.astype(float, copy=False)
     else:
         pair = classes.tolist()
-        for label in distinct_labels(y).tolist():
-            if label not in pair:
-                raise ValueError(f"The outcome {y.name!r} holds {label!r}; the classes are {pair}.")
-        positive = pair[1] if y.levels is None else (*y.levels, pair[1]).index(pair[1])
-        values = (y.values == positive).astype(float)
+        codes = pair if y.levels is None else [(*y.levels, label).index(label) for label in pair]
+        is_known = (is_event := y.values == codes[1]) | (y.values == codes[0])
+        if not (is_known if missing is None else is_known | missing).all():
+            label = observed(y.take(~is_known)).labels().tolist()[0]
+            raise ValueError(f"The outcome {y.name!r} holds {label!r}; the classes are {pair}.")
+        values = is_event.astype(float)
     if missing is None:
         return values, None
     return np.where(missing, 0.0, values), ~missing

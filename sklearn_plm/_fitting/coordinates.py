@@ -99,7 +99,7 @@ class Coordinates:
 
     def reduce(self, matrix: Array) -> Array:
         """Convert a symmetric matrix of raw sums."""
-        return self.transform.T @ (self.transform.T @ matrix).T
+        return self.transform.T @ matrix @ self.transform
 
     def expand(self, matrix: Array) -> Array:
         """Convert a covariance or an influence matrix back to raw coefficients."""

@@ -69,12 +69,13 @@ class Equation:
     def solve(self, own_smooths: Array, slopes: Array) -> Array:
         """Return all the coefficients, as a column. Only constraints make `slopes` matter."""
         p, (gram, moments, _) = self._p, self.sums
-        curve = self.smooth.constrain((self._smoothed - self.carried @ slopes)[:, 0])
-        score = moments - gram[:, :p] @ slopes - gram[:, p:] @ curve[:, None]
+        score = moments - gram @ self._with_curves(slopes)
         equation = score[:p] - own_smooths.T @ score[p:] - RIDGE * slopes
-        slopes = slopes + solve(self._jacobian(own_smooths), equation)
-        curve = self.smooth.constrain((self._smoothed - self.carried @ slopes)[:, 0])
-        return np.concatenate([slopes, curve[:, None]])
+        return self._with_curves(slopes + solve(self._jacobian(own_smooths), equation))
+
+    def _with_curves(self, slopes: Array) -> Array:
+        curves = self.smooth.constrain(self._smoothed[:, 0] - self.carried @ slopes[:, 0])
+        return np.concatenate([slopes, curves[:, None]])
 
     def influence(self, own_smooths: Array) -> Array:
         """Return the matrix that maps the score of all columns to the coefficients' errors."""

@@ -76,7 +76,7 @@ class Stepper:
         self.first_gram = self._first.gram
         self.coef = np.zeros((len(self.first_gram), 1))
         self.own_smooths = np.zeros((len(self.first_gram) - self._p, self._p))
-        self.tuning = self.smoother.initial(self._columns())
+        self.tuning = self.smoother.initial(self._columns)
         self.has_chosen = self._has_lapsed = False
         self._variance_limits: Array | float = np.inf
 
@@ -90,16 +90,18 @@ class Stepper:
         self._before = self._information
         self._sums, self._raw = sums, raw
         self._response = self.coordinates.working_response(sums, raw)
+        n = self._problem.sample.n / self._problem.design_effect
+        self._columns = Targets(robinson.linear_columns(self._response, self._p), n)
         self._variances = self._rigid_variances()
         self._information = np.concatenate([1 / self._variances, sums.gram.diagonal() + 1e-3])
 
     def is_steady(self) -> bool:
         """Whether the last step left the information about every column much as it was."""
-        return bool(np.all(abs(self._before - self._information) < 0.25 * self._information))
+        return bool((abs(self._before - self._information) < 0.25 * self._information).all())
 
     def solve(self) -> Array:
         """Return the raw coefficients that solve the working problem."""
-        smooth = self.smoother.operator(self._columns(), self.tuning)
+        smooth = self.smoother.operator(self._columns, self.tuning)
         self.equation = Equation(self._response, self._p, smooth)
         if (self._variances > self._variance_limits).any():
             # A slope on its way to infinity must follow the likelihood, or it stalls unnoticed.
@@ -132,7 +134,7 @@ class Stepper:
         The outcome's earlier choice was made while the linear terms stood in for part of a curve.
         """
         if self._problem.partial_out and self._p:
-            self.own_smooths = self.smoother.smooth_each(self._columns())
+            self.own_smooths = self.smoother.smooth_each(self._columns)
             self._drop_determined()
         separated = self.separated()
         self.own_smooths[:, separated] = 0.0
@@ -168,10 +170,6 @@ class Stepper:
         rigid = self.coordinates.rigid
         inverse = positive_solver(rigid.T @ self._response.gram @ rigid, RIDGE)(rigid[: self._p].T)
         return inverse[len(inverse) - self._p :].diagonal()
-
-    def _columns(self) -> Targets:
-        n = self._problem.sample.n / self._problem.design_effect
-        return Targets(robinson.linear_columns(self._response, self._p), n)
 
     def _drop_determined(self) -> None:
         least = [

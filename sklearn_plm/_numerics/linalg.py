@@ -13,12 +13,12 @@ def positive_solver(matrix: Array, diagonal: Array | float) -> Callable[[Array],
     size = len(matrix)
     shifted = matrix.copy()
     shifted.ravel()[:: size + 1] += diagonal
-    factor, failed = lapack.dpotrf(shifted.T, clean=False)
+    factor, failed = lapack.dpotrf(shifted.T, True, False)
     jitter = 1e-14 * abs(matrix).max() if failed else 0.0
     while failed and 0 < jitter < np.inf:  # rounding took a singular matrix below zero
-        factor, failed = lapack.dpotrf(shifted + jitter * np.eye(size), clean=False)
+        factor, failed = lapack.dpotrf(shifted + jitter * np.eye(size), True, False)
         jitter *= 100
-    return lambda right: lapack.dpotrs(factor, right)[0]
+    return lambda right: lapack.dpotrs(factor, right, True)[0]
 
 
 def solve(matrix: Array, right: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn_plm._numerics.jit import jit
 from sklearn_plm._numerics.runs import RUN, load, multiply_add, store
 from sklearn_plm._numerics.typing import Array
+from sklearn_plm._smoothers.protocol import RIDGE
 
 _LONGEST_STEP = 4.0
 _TOLERANCE = 0.02
@@ -18,7 +19,82 @@ _MOST_EVALUATIONS = 60
 
 
 @jit
-def maximise(
+def limits(information: Array, total: float, edges: Array, log_landmarks: Array) -> Array:
+    """Return each group's lowest, starting and highest log λ, given its columns' `information`.
+
+    A group that the rows cannot see would be tuned to rounding errors, so it stays straight.
+    """
+    result = np.empty(log_landmarks.shape)
+    for j in range(len(result)):
+        mean = 0.0
+        for i in range(edges[j], edges[j + 1]):
+            mean += information[i] / (edges[j + 1] - edges[j])
+        for k in range(3):
+            if mean > 1e-7 * total:
+                result[j, k] = np.log(mean + RIDGE) - log_landmarks[j, k]
+            else:
+                result[j, k] = np.log(total) - log_landmarks[j, 2]
+    return result
+
+
+@jit
+def fit_each(
+    gram: Array,
+    moments: Array,
+    squares: Array,
+    n: float,
+    scale: float,
+    order: Array,
+    units: Array,
+    edges: Array,
+    log_landmarks: Array,
+    log_smoothing: Array,
+) -> Array:
+    """Return each variable's coefficients, and leave its log λ in a row of `log_smoothing`.
+
+    `order` lists the unpenalised columns and then the groups, and `units` scales the latter to
+    unit roughness. A search starts from `log_smoothing`, or afresh where that is NaN.
+    """
+    size, n_curved, n_variables = len(order), len(units), len(squares)
+    n_free = size - n_curved
+    work = np.zeros((size + n_variables + 1, ((size + n_variables) // RUN + 1) * RUN))
+    for i in range(size):
+        for k in range(i + 1):
+            work[i, k] = gram[order[i], order[k]]
+        work[i, i] *= 1 + 1e-11  # so that rounding leaves the matrix positive
+        for v in range(n_variables):
+            work[size + v, i] = moments[order[i], v]
+    for v in range(n_variables):  # the excess keeps rounding errors from passing for a curve
+        work[size + v, size + v] = (1 + 1e-10) * squares[v]
+    for k in range(n_free):
+        _sweep(work, k, max(work[k, k], 0.0) + RIDGE)
+
+    left, information = np.empty((n_curved, n_curved)), np.empty(n_curved)
+    for i in range(n_curved):
+        information[i] = work[n_free + i, n_free + i]
+        for k in range(i + 1):
+            left[i, k] = work[n_free + i, n_free + k] * units[i] * units[k]
+    bounds = limits(information, gram[0, 0], edges, log_landmarks)
+    coef, own, fit = np.empty((size, n_variables)), np.empty(n_curved), np.zeros(n_curved)
+    for v in range(n_variables):
+        for i in range(n_curved):
+            own[i] = work[size + v, n_free + i] * units[i]
+        for j in range(len(bounds)):
+            if np.isnan(log_smoothing[v, j]):
+                log_smoothing[v, j] = bounds[j, 1]
+        square, dof = work[size + v, size + v], max(n - n_free, 1.0)
+        _maximise(left, own, square, dof, scale, edges, bounds, log_smoothing[v], fit)
+        for k in range(n_free):
+            coef[order[k], v] = work[size + v, k]
+        for i in range(n_curved):
+            coef[order[n_free + i], v] = fit[i] * units[i]
+            for k in range(n_free):
+                coef[order[k], v] -= work[n_free + i, k] * fit[i] * units[i]
+    return coef
+
+
+@jit
+def _maximise(
     gram: Array,
     moments: Array,
     square: float,
@@ -52,7 +128,7 @@ def maximise(
         for j in range(n_groups):
             if improved:
                 log_smoothing[j] = trial[j]
-                step[j] = min(max(trial[j] + proposal[j], bounds[j, 0]), bounds[j, 1]) - trial[j]
+                step[j] = min(max(trial[j] + proposal[j], bounds[j, 0]), bounds[j, 2]) - trial[j]
             else:
                 step[j] /= 3
             trial[j] = log_smoothing[j] + step[j]

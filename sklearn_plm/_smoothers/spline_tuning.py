@@ -29,7 +29,6 @@ class Penalties:
         self._curved = np.flatnonzero(self._roughness)
         self._order = np.concatenate([self.free, self._curved])
         self._unit = self._roughness[self._curved] ** -0.5
-        self._units = np.outer(self._unit, self._unit)
 
         curved = [np.sort(piece[piece > 0]) for piece in pieces]
         self.n_pieces = len(pieces)
@@ -38,7 +37,6 @@ class Penalties:
         # For each tuned piece, a column that marks the coefficients under its penalty.
         self.members = 1.0 * ((self._piece[:, None] == self.tuned) & (self._roughness[:, None] > 0))
         self._edges = np.cumsum([0, *map(len, curved)])
-        self._sizes = np.diff(self._edges)
         # The roughest, a middling and the smoothest harmonic of each piece.
         landmarks = [piece[[-1, min(_STARTING_HARMONICS, len(piece)) - 1, 0]] for piece in curved]
         self._log_landmarks = np.log(np.reshape(landmarks, (-1, 3)) * [1e5, 1, 1e-6])
@@ -57,22 +55,10 @@ class Penalties:
             return self._ridge
         return np.exp(tuning)[self._piece] * self._roughness + self._ridge
 
-    def limits(self, gram: Array, diagonal: Array | None = None) -> Array:
-        """Return the lowest, the starting and the highest log weight of each tuned piece.
-
-        `diagonal` replaces the penalised columns' sums of squares.
-        """
-        diagonal = gram.diagonal()[self._curved] if diagonal is None else diagonal
-        information = np.add.reduceat(diagonal, self._edges[:-1])
-        information /= self._sizes
-        # A piece that the rows cannot see would be tuned to rounding errors, so it stays straight.
-        seen = (information > 1e-7 * gram[0, 0])[:, None]
-        if seen.all():
-            return np.log(information + RIDGE)[:, None] - self._log_landmarks
-        straight = np.log(gram[0, 0]) - self._log_landmarks[:, 2:]
-        return np.where(
-            seen, np.log(abs(information) + RIDGE)[:, None] - self._log_landmarks, straight
-        )
+    def limits(self, gram: Array) -> Array:
+        """Return the lowest, the starting and the highest log weight of each tuned piece."""
+        information = gram.diagonal()[self._curved]
+        return reml.limits(information, gram[0, 0], self._edges, self._log_landmarks)
 
     def initial(self, targets: Targets) -> Array:
         """Return a light penalty for each piece."""
@@ -82,33 +68,15 @@ class Penalties:
 
     def reml(self, targets: Targets, start: Array | None) -> tuple[Array, Array]:
         """Return each variable's tuning, as a row, and its coefficients, as a column."""
-        gram, moments, squares = targets.sums
-        n_free = len(self.free)
-        gram, moments = gram.take(self._order, 0).take(self._order, 1), moments.take(self._order, 0)
-        gram.ravel()[:: len(gram) + 1] *= 1 + 1e-11  # so that rounding leaves it positive
-
-        # Project out the unpenalised columns, and scale the rest to unit roughness.
-        solver = positive_solver(gram[:n_free, :n_free], RIDGE)
-        mixed = gram[:n_free, n_free:] * self._unit
-        free_coef, carried = solver(moments[:n_free]), solver(mixed)
-        gram = gram[n_free:, n_free:] * self._units - mixed.T @ carried
-        # The excess keeps rounding errors after a perfect fit from passing for a curve.
-        squares = (1 + 1e-10) * squares - (moments[:n_free] * free_coef).sum(0)
-        moments = np.ascontiguousarray(moments[n_free:].T * self._unit - free_coef.T @ mixed)
-
-        limits = self.limits(targets.sums.gram, gram.diagonal() / self._unit**2)
-        bounds = limits[:, ::2].copy()
+        gram, moments, squares = (np.array(each, order="C") for each in targets.sums)
+        logs = np.empty((len(squares), len(self.tuned)))
+        logs[:] = np.nan if start is None else start[self.tuned]
+        structure = self._order, self._unit, self._edges, self._log_landmarks
+        noise = float(targets.n), float(targets.scale or 0)
+        coef = reml.fit_each(gram, moments, squares, *noise, *structure, logs)
         tunings = np.zeros((len(squares), self.n_pieces))
-        coef = np.zeros(moments.shape)
-        dof, scale = max(targets.n - n_free, 1.0), targets.scale or 0.0
-        for i, square in enumerate(squares):
-            logs = limits[:, 1].copy() if start is None else start[self.tuned]
-            reml.maximise(gram, moments[i], square, dof, scale, self._edges, bounds, logs, coef[i])
-            tunings[i, self.tuned] = logs
-        result = np.empty((len(self._order), len(squares)))
-        result[self.free] = free_coef - carried @ coef.T
-        result[self._curved] = (coef * self._unit).T
-        return tunings, result
+        tunings[:, self.tuned] = logs
+        return tunings, coef
 
 
 def penalties_of(pieces: Sequence[Array]) -> Penalties:
