@@ -28,7 +28,8 @@ start = time.perf_counter()
 from sklearn_plm import *
 from sklearn_plm.datasets import load_heart
 model = PartiallyLinearLogisticRegressor("target ~ age + C(sex) + chol + s(thalach)")
-str(model.fit(load_heart()).summary()), str(ResidualIndependenceTest(model).fit(load_heart()).summary())
+str(model.fit(load_heart()).summary())
+str(ResidualIndependenceTest(model).fit(load_heart()).summary())
 print(time.perf_counter() - start)
 """
 
