@@ -94,7 +94,7 @@ def interfaces_at(n):
         "Pipeline with a scaler": lambda: make_pipeline(StandardScaler(), model).fit(X, y),
     }
     cells = {name: versus(timed(call)[0], baseline) for name, call in cells.items()}
-    cells["GridSearchCV, against the peer's three fits"] = versus(
+    cells["GridSearchCV (four half fits and a refit), against three fits"] = versus(
         timed(lambda: search.fit(X, y))[0], 3 * baseline
     )
     dummies = timed(lambda: Model(smooth_features=[-2, -1]).fit(text.numbers, text.y))[0]

@@ -86,7 +86,7 @@ def working_sums(
     mean, weights, _, score = family.working(predictor, rows.y, rows.weights)
     # Past the link's bounds the mean stands still, but a wrong prediction must keep costing more.
     loss = family.loss(rows.y, mean) @ rows.weights
-    loss -= 2 * score @ (predictor - predictor.clip(*family.link.bounds))
+    loss -= 2 * score @ (predictor - family.link.bounded(predictor))
     projected = block.project(np.array([score, rows.weights]) if with_totals else score[None])
     return WorkingSums(
         block.cross(block, weights) if with_gram else None,

@@ -29,13 +29,17 @@ class Link:
             0 < self.inverse(np.array(self.bounds[0])) < self.inverse(np.array(self.bounds[1])) < 1
         )
 
+    def bounded(self, predictor: Array) -> Array:
+        """Return the predictor, held within `bounds`."""
+        return np.minimum(np.maximum(predictor, self.bounds[0]), self.bounds[1])
+
     def mean(self, predictor: Array) -> Array:
         """Return the mean of the outcome."""
-        return self.inverse(predictor.clip(*self.bounds))
+        return self.inverse(self.bounded(predictor))
 
     def slope(self, predictor: Array, mean: Array) -> Array:
         """Return the derivative of the mean by the predictor."""
-        return self.derivative(predictor.clip(*self.bounds), mean)
+        return self.derivative(self.bounded(predictor), mean)
 
 
 LINKS = {

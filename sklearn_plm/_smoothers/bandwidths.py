@@ -153,8 +153,8 @@ def search(criterion: Criterion, rungs: list[Array], start: Array | None) -> Arr
         return np.array([ladder[index] for ladder, index in zip(rungs, rung, strict=True)])
 
     @cache
-    def score(rung: Rung) -> Array:
-        return np.fmin(criterion(bandwidths(rung)), np.inf)  # NaN loses
+    def score(rung: Rung) -> list[float]:
+        return np.fmin(criterion(bandwidths(rung)), np.inf).tolist()  # NaN loses
 
     tops = np.array([len(ladder) - 1 for ladder in rungs])
     if start is None:

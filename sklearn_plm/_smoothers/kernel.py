@@ -120,7 +120,7 @@ class KernelSmoother:
                 self._curves.append(
                     _Curve(nodes, columns, parameters, centring, ladders(nodes), harmonics)
                 )
-                trend = nodes.trend()
+                trend = nodes.trend
                 free.append(trend if term.has_constant else (trend - centring @ trend)[:, 1:])
         self.transforms = [np.eye(len(c.centring)) for c in self._curves]
         self.free = linalg.block_diag(*free)
@@ -277,10 +277,10 @@ def _harmonics(nodes: Neighbourhoods) -> Array:
     if nodes.period:
         angles = 2 * np.pi * nodes.coordinates[0][:, None] / nodes.period * np.arange(1, 6)
         waves = np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(len(angles), -1)
-        return np.hstack([nodes.trend(), waves])
+        return np.hstack([nodes.trend, waves])
     ranks = nodes.at_nodes([(stats.rankdata(axis) - 0.5) / len(axis) for axis in nodes.coordinates])
     dimension = ranks.shape[1]
     orders = product(range({1: 11, 2: 6, 3: 4}.get(dimension, 3)), repeat=dimension)
     lowest = sorted((o for o in orders if sum(o) > 1), key=lambda o: sum(j * j for j in o))[:22]
     waves = np.cos(np.pi * ranks[:, None] * lowest).prod(2)
-    return np.hstack([nodes.trend(), waves])
+    return np.hstack([nodes.trend, waves])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -62,8 +62,9 @@ class Neighbourhoods:
             along_axes = [grid.ravel() for grid in np.meshgrid(*along_axes, indexing="ij")]
         return np.column_stack(along_axes)
 
+    @cached_property
     def trend(self) -> Array:
-        """Return, at the nodes, the constant and each straight line."""
+        """At the nodes, the constant and each straight line."""
         lines = self.at_nodes([(axis - np.median(axis)) / axis.std() for axis in self.coordinates])
         return np.insert(lines[:, :0] if self.period else lines, 0, 1.0, axis=1)
 
@@ -81,15 +82,14 @@ class Neighbourhoods:
             return result
 
         # A product kernel acts on one axis of a grid at a time, and partial results are shared.
+        # Each product moves its axis to the back, which brings the next one to the front.
         partial: dict[Powers, Array] = {(): values}
         for index, powers in enumerate(wanted):
-            before = 1
             for axis, matrices in enumerate(weights):
-                size, key = matrices.shape[1], powers[: axis + 1]
-                if key not in partial:
-                    partial[key] = matrices[key[-1]] @ partial[key[:-1]].reshape(before, size, -1)
-                before *= size
-            result[index] = partial[powers].reshape(values.shape)
+                if (key := powers[: axis + 1]) not in partial:
+                    matrix = matrices[key[-1]]
+                    partial[key] = partial[key[:-1]].reshape(len(matrix), -1).T @ matrix.T
+            result[index] = partial[powers].reshape(-1, len(values)).T
         return result
 
     def _axis_weights(self, axis: int, bandwidth: float) -> Array:
@@ -118,10 +118,10 @@ class BinnedCurve:
     """One curve's nodes under the current working weights, for trying bandwidths on."""
 
     def __init__(self, nodes: Neighbourhoods, gram: Array, n: float) -> None:
-        self.nodes, self.gram = nodes, gram
+        self.nodes = nodes
         self.masses = np.maximum(gram.sum(1), 0)
         self.ridge = _LOCAL_RIDGE / max(nodes.degree, 1) * self.masses.sum() / n + 1e-100
-        self.trend = nodes.trend()[:, : None if nodes.degree else 1]
+        self.trend = nodes.trend[:, : None if nodes.degree else 1]
         self.trend_moments = gram @ self.trend
         self.trend_solver = positive_solver(self.trend.T @ self.trend_moments, 1e-8 * self.ridge)
 

@@ -136,7 +136,7 @@ class SplineSmoother:
 
     def probes(self, tuning: Array) -> Probes:
         ranks = self._penalties.ranks
-        curves = [curve.start + np.argsort(ranks[curve], kind="stable") for curve in self._curves]
+        curves = [curve.start + ranks[curve].argsort(kind="stable") for curve in self._curves]
         return Probes(None, self._penalties.diagonal(tuning), curves)
 
     def parameters(self, tuning: Array) -> Array:

@@ -49,6 +49,7 @@ def harmonics(axis: Axis, order: int) -> Harmonics:
     return _harmonics(axis.breaks.tobytes(), axis.degree, axis.cyclic, order)
 
 
+@lru_cache
 def _even_breaks(n_cells: int) -> Array:
     return np.arange(n_cells + 1) / n_cells
 
