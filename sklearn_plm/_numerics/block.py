@@ -78,6 +78,8 @@ class Block:
 
     def cross(self, other: Block, weights: Array) -> Array:
         """Return ``D' diag(weights) E``, where E is `other`, which may be this block."""
+        if not other.n_sparse:
+            return self.project(other.dense * weights).T
         n_dense, other_dense = len(self.dense), len(other.dense)
         result = np.empty((self.width, other.width))
         result[:n_dense] = other.project(self.dense * weights)

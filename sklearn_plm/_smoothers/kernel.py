@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
+from typing import Any
 
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import linalg, sparse, special, stats
 
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
@@ -29,6 +30,7 @@ from sklearn_plm._smoothers.spread import Spread
 # AIC charges 2 for a degree of freedom. Charging the outcome more curbs bouts of undersmoothing.
 _OUTCOME_EDF_COST = 2.3
 _COLUMN_EDF_COST = 2.0
+_MOST_DENSE_NODES = 200
 
 
 @dataclass(frozen=True)
@@ -236,7 +238,10 @@ class _RememberedDetails:
 def _left_by(sums: Sums, others: Array, columns: slice) -> Sums:
     """Return the sums over `columns` of what the fit with coefficients `others` leaves."""
     moments = sums.moments[columns] - sums.gram[columns] @ others
-    return Sums(sums.gram[columns, columns], moments, sums.residual_squares(others))
+    gram: Any = sums.gram[columns, columns]
+    if len(gram) > _MOST_DENSE_NODES:  # a node shares rows with its neighbours alone
+        gram = sparse.csr_array(gram)
+    return Sums(gram, moments, sums.residual_squares(others))
 
 
 def _robust_sd(axis: Array) -> float:

@@ -117,6 +117,13 @@ def test_criteria_find_the_curve_and_honour_weights(criterion):
     assert (abs(np.log(model.bandwidth_ / light)) < 1).all()
 
 
+@pytest.mark.parametrize("criterion", ["auto", "loo", "cv", "gcv", "plugin"])
+def test_criteria_find_a_joint_surface(criterion):
+    W, truth, y = sample(2)
+    model = kernel_model([(0, 1)], bandwidth=criterion).fit(W, y)
+    assert np.mean((model.predict(W) - truth) ** 2) < 0.02
+
+
 def test_adaptive_bandwidth_follows_the_density():
     rng = np.random.default_rng(0)
     W = rng.exponential(size=(1500, 1))
