@@ -178,7 +178,7 @@ class Stepper:
             for _ in term.names
         ]
         determined = np.flatnonzero(self.unexplained(self.own_smooths) < least)
-        for slope in determined:
+        for slope in determined.tolist():
             smooth = self.own_smooths[:, slope] * (abs(self.own_smooths[:, slope]) > 1e-2)
             self.coordinates.drop(slope, np.append(np.arange(self._p) == slope, -smooth))
             self.own_smooths[:, slope] = self.coef[slope] = 0.0

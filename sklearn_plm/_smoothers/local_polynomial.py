@@ -76,7 +76,7 @@ class Neighbourhoods:
             kernel = np.prod([pair[0] for pair in weights], axis=0)
             for index, powers in enumerate(wanted):
                 weighted = kernel
-                for axis in np.repeat(np.arange(len(powers)), powers):
+                for axis in np.repeat(np.arange(len(powers)), powers).tolist():
                     weighted = weighted * weights[axis][1]
                 result[index] = weighted @ values
             return result
