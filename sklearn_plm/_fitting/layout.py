@@ -98,7 +98,7 @@ class Layout:
         check_width(layout.width)
         if not has_intercept:
             return layout
-        totals = rows.sum(_leading_totals, layout)
+        totals = np.sum(rows.collect(_leading_totals, layout), axis=0)
         layout.centres[1:] = totals[1:] / totals[0]
         return layout
 
@@ -187,8 +187,7 @@ class Layout:
         dense = np.empty((len(self.centres), n_rows))
         dense[: self.has_intercept] = 1.0
         for term, span in self._dense_terms:
-            dense[span] = term.columns(features)
-        dense -= self.centres[:, None]
+            np.subtract(term.columns(features), self.centres[span, None], out=dense[span])
         return dense
 
     def offset(self, features: Mapping[str, Array]) -> Array | float:

@@ -100,7 +100,7 @@ def fill_outcomes(
 ) -> Rows:
     """Replace y by μ + R (y − μ) / π if `augment`, and by μ + R (y − μ) if not."""
     predictor = outcome.predictor(rows)
-    mean, _, _, score = outcome.family.working(predictor, rows.y, rows.weights * rows.observed)
+    mean, _, _, score, *_ = outcome.family.working(predictor, rows.y, rows.weights * rows.observed)
     share = _inverse_propensities(rows) if augment else np.asarray(rows.observed)
     correction = share * (rows.y - mean)
     slope = (1 - share) * outcome.family.link.slope(predictor, mean)

@@ -46,17 +46,14 @@ class Batch(NamedTuple):
 
     rows: Rows
     block: Block
-    offset: Array | float
-
-    def predictor(self, coef: Array) -> Array:
-        """Return the linear predictor for the raw coefficients `coef`."""
-        predictor = self.block.dot(coef)
-        predictor += self.offset
-        return predictor
+    offset: Array | float | None
 
     def working(self, family: Family, coef: Array) -> Working:
-        """Linearise the likelihood there."""
-        return family.working(self.predictor(coef), self.rows.y, self.rows.weights)
+        """Linearise the likelihood at the raw coefficients `coef`."""
+        predictor = self.block.dot(coef)
+        if self.offset is not None:
+            predictor += self.offset
+        return family.working(predictor, self.rows.y, self.rows.weights)
 
 
 class Passes:
@@ -74,7 +71,9 @@ class Passes:
 
 
 def _batch(rows: Rows, layout: Layout) -> Batch:
-    return Batch(rows, layout.expand(rows), layout.offset(rows.features))
+    return Batch(
+        rows, layout.expand(rows), layout.offset(rows.features) if layout.offsets else None
+    )
 
 
 def working_sums(
@@ -82,19 +81,14 @@ def working_sums(
 ) -> WorkingSums:
     """Return the sums for a scoring step."""
     rows, block, _ = batch
-    predictor = batch.predictor(coef)
-    mean, weights, _, score = family.working(predictor, rows.y, rows.weights)
-    # Past the link's bounds the mean stands still, but a wrong prediction must keep costing more.
-    loss = family.loss(rows.y, mean) @ rows.weights
-    loss -= 2 * score @ (predictor - family.link.bounded(predictor))
-    projected = block.project(np.array([score, rows.weights]) if with_totals else score[None])
-    return WorkingSums(
-        block.cross(block, weights) if with_gram else None,
-        projected[0],
-        float(loss),
-        ((rows.y - mean) ** 2 / family.variance(mean)) @ rows.weights,
-        projected[1] if with_totals else None,
-    )
+    working = batch.working(family, coef)
+    columns = np.array([working.score, rows.weights]) if with_totals else working.score[None]
+    if with_gram:
+        gram, projected = block.normal_equations(working.weights, columns)
+    else:
+        gram, projected = None, block.project(columns)
+    totals = projected[1] if with_totals else None
+    return WorkingSums(gram, projected[0], working.loss, working.pearson, totals)
 
 
 def fold_sums(batch: Batch, family: Family, coef: Array, seed: int) -> tuple[WorkingSums, ...]:
@@ -109,7 +103,7 @@ def fold_sums(batch: Batch, family: Family, coef: Array, seed: int) -> tuple[Wor
 def binned_residuals(batch: Batch, family: Family, coef: Array) -> Array:
     """Return D'(w e²) and D'(w² e²) per case, with e the working residuals."""
     rows, block, _ = batch
-    mean, _, _, score = batch.working(family, coef)
+    mean, _, _, score, *_ = batch.working(family, coef)
     pearson = rows.weights * (rows.y - mean) ** 2 / family.variance(mean)
     return block.project(
         np.array([pearson, score**2 / (1 if rows.copies is None else rows.copies)])

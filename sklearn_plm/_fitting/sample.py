@@ -68,8 +68,8 @@ class Sample:
 def _totals(rows: Rows, family: Family) -> Array:
     weights = rows.weights
     per_case = weights if rows.copies is None else weights / rows.copies
-    n_rows = np.count_nonzero(weights)
-    cases = n_rows if rows.copies is None else rows.copies @ (weights > 0)
+    n_rows = np.count_nonzero(is_used := weights > 0)
+    cases = n_rows if rows.copies is None else rows.copies @ is_used
     sums = weights.sum(), weights @ per_case, weights @ rows.y
     return np.array(
         [per_case.max(initial=0), n_rows, cases, *sums, *family.constants(rows.y, weights)]

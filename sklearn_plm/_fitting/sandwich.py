@@ -46,7 +46,7 @@ def _sums(
     influence: Array | None,
 ) -> ScoreSums:
     rows, block, _ = batch
-    _, weights, gain, score = batch.working(family, raw)
+    _, weights, gain, score, *_ = batch.working(family, raw)
     if whitening is not None:
         block = block.times(whitening)
     if influence is not None:

@@ -8,13 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.runs import RUN, load, multiply_add, store
+from sklearn_plm._numerics.runs import RUN, TILE, load, multiply_add, store
 from sklearn_plm._numerics.typing import Array
 
 # A run may start in the last column, so sums have room for it to spill into.
 _SPARE = RUN - 1
-# Rows that stay in the fastest cache while every pair of their runs is visited.
-_TILE = 256
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,10 @@ class Block:
 
     def dot(self, coef: Array) -> Array:
         """Return ``D @ coef`` for a vector."""
-        n_dense = len(self.dense)
-        result = coef[:n_dense] @ self.dense
-        if self.n_sparse:
-            padded = np.zeros(self.n_sparse + _SPARE)
-            padded[:-_SPARE] = coef[n_dense:]
-            _add_products(self.starts, self.values, padded, result)
+        padded = np.zeros(len(coef) + _SPARE)
+        padded[:-_SPARE] = coef
+        result = np.empty(self.dense.shape[1])
+        _multiply(self.dense, self.starts, self.values, padded, result)
         return result
 
     def times(self, matrix: Array) -> Block:
@@ -73,32 +69,26 @@ class Block:
         result[:, :n_dense] = columns @ self.dense.T
         if self.n_sparse:
             columns = np.ascontiguousarray(columns, dtype=float)
-            _add_dense_by_sparse(columns, self.starts, self.values, result, n_dense)
+            _add_dense_by_sparse(columns, self.starts, self.values, 0, result, n_dense)
         return result[:, :-_SPARE]
+
+    def normal_equations(self, weights: Array, columns: Array) -> tuple[Array, Array]:
+        """Return ``D' diag(weights) D``, and ``columns @ D`` from the same sweep over the rows."""
+        sums = _normal_equations(self.dense, self.starts, self.values, self.width, weights, columns)
+        return sums[: self.width], sums[self.width :]
 
     def cross(self, other: Block, weights: Array) -> Array:
         """Return ``D' diag(weights) E``, where E is `other`, which may be this block."""
+        if other is self:
+            return self.normal_equations(weights, np.empty((0, len(weights))))[0]
+        left = self.project(other.dense * weights).T
         if not other.n_sparse:
-            return self.project(other.dense * weights).T
-        n_dense, other_dense = len(self.dense), len(other.dense)
-        result = np.empty((self.width, other.width))
-        result[:n_dense] = other.project(self.dense * weights)
-        if not self.n_sparse:
-            return result
-        symmetric = other is self
+            return left
         sums = np.zeros((self.n_sparse + _SPARE, other.n_sparse + _SPARE))
-        weights = np.array(weights, dtype=float)
-        _add_sparse_by_sparse(
-            self.starts, self.values, other.starts, other.values, weights, symmetric, sums
-        )
-        sums = sums[:-_SPARE, :-_SPARE]
-        if symmetric:
-            result[n_dense:, :n_dense] = result[:n_dense, n_dense:].T
-            np.add(sums, sums.T, out=result[n_dense:, n_dense:])
-        else:
-            result[n_dense:, :other_dense] = self.project(other.dense * weights)[:, n_dense:].T
-            result[n_dense:, other_dense:] = sums
-        return result
+        runs, rows = (self.starts, self.values, other.starts, other.values), (0, len(weights))
+        _add_sparse_by_sparse(*runs, *rows, weights, False, sums)
+        top = other.project(self.dense * weights)[:, len(other.dense) :]
+        return np.hstack([left, np.vstack([top, sums[:-_SPARE, :-_SPARE]])])
 
     def quadratic_form(self, matrix: Array) -> Array:
         """Return the diagonal of ``D @ matrix @ D'``."""
@@ -124,11 +114,17 @@ class Block:
 
 
 @jit
-def _add_products(starts: Array, values: Array, coef: Array, out: Array) -> None:
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+def _multiply(dense: Array, starts: Array, values: Array, coef: Array, out: Array) -> None:
+    for row in range(len(out)):
+        out[row] = 0.0
+    for column in range(len(dense)):
+        for row in range(len(out)):
+            out[row] += coef[column] * dense[column, row]
+    # Unsigned, or numba tests for a negative index.
+    first, one, two, three = np.uint64(len(dense)), np.uint64(1), np.uint64(2), np.uint64(3)
     for run in range(len(starts)):
         for row in range(len(out)):
-            at = np.uint64(starts[run, row])  # unsigned, or numba tests for a negative index
+            at = first + starts[run, row]
             out[row] += (
                 values[run, row, 0] * coef[at]
                 + values[run, row, 1] * coef[at + one]
@@ -138,17 +134,56 @@ def _add_products(starts: Array, values: Array, coef: Array, out: Array) -> None
 
 
 @jit
+def _normal_equations(
+    dense: Array, starts: Array, values: Array, width: int, weights: Array, columns: Array
+) -> Array:
+    """Return the Gram matrix, with the products of `columns` as further rows."""
+    (n_dense, n_rows), n_left = dense.shape, len(dense) + len(columns)
+    n_sparse = width - n_dense
+    top, half = np.zeros((n_left, width + _SPARE)), np.zeros((n_sparse + _SPARE, n_sparse + _SPARE))
+    for first in range(0, n_rows, TILE):
+        size = min(TILE, n_rows - first)
+        left, right = np.empty((n_left, size)), np.empty((n_dense, size))
+        for j in range(n_dense):
+            for i in range(size):
+                right[j, i] = dense[j, np.uint64(first + i)]
+                left[j, i] = right[j, i] * weights[np.uint64(first + i)]
+        for j in range(len(columns)):
+            for i in range(size):
+                left[n_dense + j, i] = columns[j, np.uint64(first + i)]
+        products = np.dot(left, right.T)
+        for j in range(n_left):
+            for k in range(n_dense):
+                top[j, k] += products[j, k]
+        _add_dense_by_sparse(left, starts, values, first, top, n_dense)
+        _add_sparse_by_sparse(starts, values, starts, values, first, size, weights, True, half)
+
+    result = np.empty((width + len(columns), width))
+    for k in range(width):
+        for j in range(n_dense):
+            result[j, k] = result[k, j] = top[j, k]
+        for j in range(len(columns)):
+            result[width + j, k] = top[n_dense + j, k]
+    for j in range(n_sparse):
+        for k in range(n_sparse):
+            result[n_dense + j, n_dense + k] = half[j, k] + half[k, j]
+    return result
+
+
+@jit
 def _add_dense_by_sparse(
-    dense: Array, starts: Array, values: Array, out: Array, first_column: int
+    dense: Array, starts: Array, values: Array, first_row: int, out: Array, first_column: int
 ) -> None:
-    (n_dense, n_rows), width = dense.shape, out.shape[1]
+    """`dense` holds the rows from `first_row` on."""
+    n_rows, width = starts.shape[1], out.shape[1]
     entries, sums = values.ravel(), out.ravel()
-    for row in range(n_rows):
+    for i in range(dense.shape[1]):
+        row = first_row + i
         for run in range(len(starts)):
-            at = first_column + np.int64(starts[run, row])
+            at = first_column + np.int64(starts[run, np.uint64(row)])
             own = load(entries, (run * n_rows + row) * RUN)
-            for column in range(n_dense):
-                store(sums, at, multiply_add(dense[column, row], own, load(sums, at)))
+            for column in range(len(dense)):
+                store(sums, at, multiply_add(dense[column, i], own, load(sums, at)))
                 at += width
 
 
@@ -158,6 +193,8 @@ def _add_sparse_by_sparse(
     left_values: Array,
     right_starts: Array,
     right_values: Array,
+    first_row: int,
+    count: int,
     weights: Array,
     half: bool,
     out: Array,
@@ -165,18 +202,17 @@ def _add_sparse_by_sparse(
     """With `half`, visit each pair of runs once, so that the sum is ``out + out.T``."""
     n_rows, width = len(weights), out.shape[1]
     entries, sums = right_values.ravel(), out.ravel()
-    for tile in range(0, n_rows, _TILE):
-        for right in range(len(right_starts)):
-            for left in range(right + 1 if half else len(left_starts)):
-                share = 0.5 if half and left == right else 1.0
-                for row in range(np.uint64(tile), np.uint64(min(tile + _TILE, n_rows))):
-                    own = load(entries, (right * n_rows + np.int64(row)) * RUN)
-                    at = np.int64(left_starts[left, row]) * width + right_starts[right, row]
-                    weight = share * weights[row]
-                    for entry in range(RUN):
-                        factor = weight * left_values[left, row, entry]
-                        store(sums, at, multiply_add(factor, own, load(sums, at)))
-                        at += width
+    for right in range(len(right_starts)):
+        for left in range(right + 1 if half else len(left_starts)):
+            share = 0.5 if half and left == right else 1.0
+            for row in range(np.uint64(first_row), np.uint64(first_row + count)):
+                own = load(entries, (right * n_rows + np.int64(row)) * RUN)
+                at = np.int64(left_starts[left, row]) * width + right_starts[right, row]
+                weight = share * weights[row]
+                for entry in range(RUN):
+                    factor = weight * left_values[left, row, entry]
+                    store(sums, at, multiply_add(factor, own, load(sums, at)))
+                    at += width
 
 
 @jit

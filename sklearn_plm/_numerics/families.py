@@ -1,13 +1,17 @@
 """Distributions of the outcome, each paired with a link."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from sklearn_plm._numerics.links import LINKS, Link
+from sklearn_plm._numerics.elementary import log
+from sklearn_plm._numerics.jit import formula, jit
+from sklearn_plm._numerics.links import LINKS, Link, bounded
 from sklearn_plm._numerics.typing import Array
 
 
@@ -24,12 +28,16 @@ class Working(NamedTuple):
         The derivative of `score` by the outcome.
     score : array
         The derivative of the log likelihood by the predictor.
+    loss, pearson : float
+        The sum of the family's loss, and the Pearson statistic.
     """
 
     mean: Array
     weights: Array
     gain: Array
     score: Array
+    loss: float
+    pearson: float
 
 
 @dataclass(frozen=True)
@@ -52,21 +60,20 @@ class Family(ABC):
 
     def working(self, predictor: Array, y: Array, prior_weights: Array) -> Working:
         """Linearise the likelihood at `predictor`."""
-        mean = self.link.mean(predictor)
-        slope = variance = self.variance(mean)
-        gain = prior_weights
-        if not self.is_canonical:
-            slope = self.link.slope(predictor, mean)
-            gain = prior_weights * slope / variance
-        return Working(mean, gain * slope, gain, gain * (y - mean))
+        columns = np.empty((4, len(y)))
+        y, prior_weights = map(np.ascontiguousarray, (y, prior_weights))  # or no vector code
+        totals = _lineariser(self)(predictor, y, prior_weights, columns)
+        return Working(columns[0], columns[1], columns[2], columns[3], *totals)
 
+    @staticmethod
     @abstractmethod
-    def variance(self, mean: Array) -> Array:
-        """Return the variance of the outcome, in units of the scale."""
+    def variance(mean: Array) -> Array:
+        """Return the variance of the outcome, in units of the scale. It must be a `formula`."""
 
+    @staticmethod
     @abstractmethod
-    def loss(self, y: Array, mean: Array) -> Array:
-        """Return minus twice the log likelihood at scale one, up to terms free of `mean`."""
+    def loss(y: Array, mean: Array) -> Array:
+        """Return −2 log likelihood at scale one, up to terms free of `mean`; also a `formula`."""
 
     @abstractmethod
     def deviance(self, y: Array, mean: Array) -> Array:
@@ -91,11 +98,15 @@ class Binomial(Family):
     name = "binomial"
     canonical_link = "logit"
 
-    def variance(self, mean: Array) -> Array:
+    @staticmethod
+    @formula
+    def variance(mean: Array) -> Array:
         return mean * (1 - mean)
 
-    def loss(self, y: Array, mean: Array) -> Array:
-        return -2 * (y * np.log(mean) + (1 - y) * np.log(1 - mean))
+    @staticmethod
+    @formula
+    def loss(y: Array, mean: Array) -> Array:
+        return -2 * (y * log(mean) + (1 - y) * log(1 - mean))
 
     def deviance(self, y: Array, mean: Array) -> Array:
         return self.loss(y, mean)
@@ -110,11 +121,15 @@ class Poisson(Family):
     name = "poisson"
     canonical_link = "log"
 
-    def variance(self, mean: Array) -> Array:
+    @staticmethod
+    @formula
+    def variance(mean: Array) -> Array:
         return mean
 
-    def loss(self, y: Array, mean: Array) -> Array:
-        return 2 * (mean - y * np.log(mean))
+    @staticmethod
+    @formula
+    def loss(y: Array, mean: Array) -> Array:
+        return 2 * (mean - y * log(mean))
 
     def deviance(self, y: Array, mean: Array) -> Array:
         return 2 * special.kl_div(y, mean)
@@ -134,10 +149,14 @@ class Gaussian(Family):
     name = "gaussian"
     canonical_link = "identity"
 
-    def variance(self, mean: Array) -> Array:
-        return np.ones_like(mean)
+    @staticmethod
+    @formula
+    def variance(mean: Array) -> Array:
+        return 0 * mean + 1
 
-    def loss(self, y: Array, mean: Array) -> Array:
+    @staticmethod
+    @formula
+    def loss(y: Array, mean: Array) -> Array:
         return (y - mean) ** 2
 
     def deviance(self, y: Array, mean: Array) -> Array:
@@ -156,3 +175,31 @@ FAMILIES: dict[str, type[Family]] = {
     "poisson": Poisson,
     "gaussian": Gaussian,
 }
+
+
+@cache
+def _lineariser(family: Family) -> Callable[..., tuple[float, float]]:
+    """Compile one loop over the rows. Its thirty steps as numpy calls would queue for the GIL."""
+    link, variance_of, loss_of = family.link, family.variance, family.loss
+    inverse, derivative, bounds = link.inverse, link.derivative, link.bounds
+    is_canonical = family.is_canonical
+
+    @jit
+    def linearise(predictor: Array, y: Array, prior: Array, out: Array) -> tuple[float, float]:
+        loss = pearson = 0.0
+        for row in range(len(y)):
+            held = bounded(predictor[row], bounds)
+            mean = inverse(held)
+            slope = variance = variance_of(mean)
+            gain, residual = prior[row], y[row] - mean
+            if not is_canonical:
+                slope = derivative(held, mean)
+                gain *= slope / variance
+            score = gain * residual
+            out[0, row], out[1, row], out[2, row], out[3, row] = mean, gain * slope, gain, score
+            # Past the bounds the mean stands still, but a wrong prediction must keep costing more.
+            loss += prior[row] * loss_of(y[row], mean) - 2 * score * (predictor[row] - held)
+            pearson += prior[row] * residual**2 / variance
+        return loss, pearson
+
+    return linearise

@@ -1,9 +1,10 @@
-"""The one decorator that compiles hot loops."""
+"""The decorators that compile hot loops."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -13,6 +14,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
 }
+FORMULA_OPTIONS: dict[str, Any] = {**_OPTIONS, "forceinline": True}
 
 
 def jit(kernel: Kernel) -> Kernel:
@@ -25,3 +27,11 @@ def jit(kernel: Kernel) -> Kernel:
         return numba.njit(cache=True, **_OPTIONS)(kernel)
     except RuntimeError:  # numba found no writable folder
         return numba.njit(**_OPTIONS)(kernel)
+
+
+def formula(function: Kernel) -> Kernel:
+    """Let kernels call `function` on numbers. It stays plain Python, for use on arrays.
+
+    After editing one, delete numba's cache of the kernels that call it.
+    """
+    return register_jitable(**FORMULA_OPTIONS)(function)

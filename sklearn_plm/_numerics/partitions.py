@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
-from itertools import repeat
+from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
-from sklearn_plm._numerics.threads import thread_count
+from sklearn_plm._numerics.threads import map_in_threads, thread_count
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -77,8 +75,11 @@ class InMemory:
         self._steps = steps
         self._n_jobs = thread_count(n_jobs) if len(chunks) > 1 else 1
 
-    def _run(self, *last: Step) -> Iterator[Any]:
-        return map(run_steps, self._chunks, repeat(self._steps + last))
+    def _run(self, *last: Step, n_threads: int = 1) -> Iterator[Any]:
+        run = partial(run_steps, steps=self._steps + last)
+        if n_threads == 1:
+            return map(run, self._chunks)
+        return map_in_threads(run, self._chunks, n_threads)
 
     def map(self, function: Callable[..., Result], *args: Any) -> InMemory:
         """Transform each chunk, afresh in every later pass."""
@@ -98,12 +99,7 @@ class InMemory:
 
     def sum(self, function: Callable[..., Result], *args: Any) -> Result:
         """Combine the results for all chunks with `add`."""
-        if self._n_jobs == 1:
-            return reduce(add, self._run((function, args)))
-        # joblib's pool polls for results, which would cost as much as a pass takes.
-        with ThreadPoolExecutor(self._n_jobs) as threads:
-            steps = repeat((*self._steps, (function, args)))
-            return reduce(add, threads.map(run_steps, self._chunks, steps))
+        return reduce(add, self._run((function, args), n_threads=self._n_jobs))
 
     def fold(self, function: Callable[[Any, Result], Result], state: Result) -> Result:
         """Hand `state` from each chunk to the next."""

@@ -14,6 +14,8 @@ from numba.extending import intrinsic, models, overload, register_model
 from sklearn_plm._numerics.typing import Array
 
 RUN = 4
+# Rows that stay in the fastest cache while a kernel goes over them several times.
+TILE = 256
 
 
 def load(values: Array, position: Any) -> Array:

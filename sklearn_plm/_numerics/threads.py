@@ -1,5 +1,7 @@
-"""How many threads to use, without oversubscribing the machine."""
+"""Threads, without oversubscribing the machine."""
 
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -13,6 +15,21 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None or n_jobs == 1 or get_active_backend()[0].nesting_level:
         return 1
     return int(effective_n_jobs(n_jobs))
+
+
+def map_in_threads(call: Callable[[Any], Any], items: Sequence[Any], count: int) -> Iterator[Any]:
+    """Yield the result for each item in order, with the caller as one of `count` threads.
+
+    A caller that only waited would wake for each result and take the GIL from those at work.
+    joblib's pool also polls for results, which would cost as much as a pass takes.
+    """
+    pool = ThreadPoolExecutor(count - 1)
+    try:
+        futures = {at: pool.submit(call, item) for at, item in enumerate(items) if at % count}
+        for at, item in enumerate(items):
+            yield futures.pop(at).result() if at % count else call(item)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

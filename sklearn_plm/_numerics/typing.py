@@ -5,3 +5,5 @@ from typing import Any
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# An array in plain Python, and one number inside a kernel.
+Numbers = Any

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.runs import RUN, load, multiply_add, store
+from sklearn_plm._numerics.runs import RUN, TILE, load, multiply_add, store
 from sklearn_plm._numerics.typing import Array
 
 
@@ -49,10 +49,10 @@ class Axis:
 
     def fill(self, x: Array, first_column: int, starts: Array, values: Array) -> None:
         """Write the B-splines at `x` as runs, numbering columns from `first_column`."""
-        unit = np.subtract(x, self.origin, dtype=float)
+        x = x.astype(float, copy=False)
         if self.cyclic:
-            unit %= self.span
-        _evaluate(unit, 1 / self.span, self.breaks, self.table, first_column, starts, values)
+            x = self.origin + (x - self.origin) % self.span
+        _evaluate(x, self.origin, self.span, self.breaks, self.table, first_column, starts, values)
 
     def runs(self, x: Array) -> tuple[Array, Array]:
         """Return the B-splines at `x` as starts and values."""
@@ -86,7 +86,8 @@ def tabulate(breaks: Array, degree: int, cyclic: bool = False) -> Array:
 @jit
 def _evaluate(
     x: Array,
-    inverse_span: float,
+    origin: float,
+    span: float,
     breaks: Array,
     table: Array,
     first_column: int,
@@ -94,22 +95,26 @@ def _evaluate(
     values: Array,
 ) -> None:
     n_runs, n_cells, n_powers, _ = table.shape
-    # Counting the breaks passed, one break at a time, vectorises where a search would branch.
-    cells = np.zeros(len(x), np.uint32)
-    for row in range(len(x)):
-        x[row] *= inverse_span
-    for edge in breaks:
-        for row in range(len(x)):
-            cells[row] += np.uint32(x[row] >= edge)
     n_rows, coefficients, entries = len(x), table.ravel(), values.ravel()
-    for run in range(n_runs):
-        for row in range(n_rows):
-            cell: Any = np.int64(cells[row])
-            below = max(cell - 1, 0)
-            distance = x[row] - breaks[np.uint64(below)]
-            at = ((run * n_cells + cell + 1) * n_powers - 1) * RUN
-            value = load(coefficients, at)
-            for power in range(1, n_powers):
-                value = multiply_add(distance, value, load(coefficients, at - power * RUN))
-            store(entries, (run * n_rows + row) * RUN, value)
-            starts[run, row] = first_column + min(below, n_cells - 3) + RUN * run
+    unit, cells = np.empty(TILE), np.empty(TILE, np.int32)
+    for tile in range(0, n_rows, TILE):
+        size = min(TILE, n_rows - tile)
+        for i in range(size):
+            unit[i], cells[i] = (x[np.uint64(tile + i)] - origin) * (1 / span), 0
+        # Counting the breaks passed, one break at a time, vectorises where a search would branch.
+        for edge in breaks:
+            for i in range(size):
+                cells[i] += np.int32(unit[i] >= edge)
+        for run in range(n_runs):
+            for i in range(size):
+                cell: Any = np.int64(cells[i])
+                below = max(cell - 1, 0)
+                distance = unit[i] - breaks[np.uint64(below)]
+                at = ((run * n_cells + cell + 1) * n_powers - 1) * RUN
+                value = load(coefficients, at)
+                for power in range(1, n_powers):
+                    value = multiply_add(distance, value, load(coefficients, at - power * RUN))
+                store(entries, (run * n_rows + tile + i) * RUN, value)
+                starts[run, np.uint64(tile + i)] = (
+                    first_column + min(below, n_cells - 3) + RUN * run
+                )

@@ -12,7 +12,7 @@ from sklearn_plm._numerics.typing import Array
 _MOST_POINTS = 256
 # Sorting every value of a full chunk would take a tenth of a fit, and move no knot by much.
 _MANY_ROWS = 20_000
-_STRIDE = 7
+_STRIDE = 19
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ def test_products_match_the_dense_matrix(seed, n_rows):
         (block.times(square).dense.T, D @ square),
         (block.project(weights[None])[0], weights @ D),
         (block.cross(block, weights), D.T * weights @ D),
+        (block.normal_equations(weights, weights[None] ** 2)[1][0], weights**2 @ D),
         (block.cross(other, weights), D.T * weights @ E),
         (block.quadratic_form(square), np.diag(D @ square @ D.T)),
     ]
