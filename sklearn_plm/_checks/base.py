@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +21,8 @@ from sklearn_plm._lack_of_fit.calibration import calibrate
 from sklearn_plm._lack_of_fit.findings import Findings, blamed_block
 from sklearn_plm._lack_of_fit.misfit import LazyShapes, Shapes
 from sklearn_plm._lack_of_fit.study import NoDesign
-from sklearn_plm._models.pickling import PlainPickle, register
+from sklearn_plm._models.estimator import Estimator
+from sklearn_plm._models.pickling import register
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm._numerics.resampling import replicate
 from sklearn_plm._numerics.threads import single_threaded_blas
@@ -40,7 +41,7 @@ _FEWEST_GROUPS = 20
 register(Findings, Passage, Shapes)
 
 
-class BaseCheck(PlainPickle, OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
+class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
     """Fits an estimator, examines its residuals, and calibrates what a subclass finds in them."""
 
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
@@ -131,13 +132,10 @@ class BaseCheck(PlainPickle, OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             findings = calibrate(findings, replicates)
         self._react(findings)
 
+        self._start_afresh(passage.names, passage.is_named)
         self.__dict__.update(attributes)
         self.estimator_, self.calibration_ = estimator, calibration
         self.statistic_, self.pvalue_ = findings.statistic, findings.pvalue
-        self.n_features_in_ = len(passage.names)
-        self.__dict__.pop("feature_names_in_", None)
-        if passage.is_named:
-            self.feature_names_in_ = np.array(passage.names, dtype=object)
         self._findings, self._shapes, self._passage = findings, shapes, passage
         self._n_rows = examination.n_rows
         return self

@@ -18,12 +18,12 @@ from sklearn_plm._design.table import read_table
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.calibration import NullModel
 from sklearn_plm._lack_of_fit.findings import Findings
-from sklearn_plm._lack_of_fit.pilot import gather
+from sklearn_plm._numerics.resampling import N_FOLDS
+from sklearn_plm._numerics.rows import gather
 from sklearn_plm._numerics.typing import Array
 
 # A learner memorises if its squared error on its own rows is below this share of that on others.
 _MEMORISES = 0.7
-_N_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Resampler:
         subject = Subject.of(estimator)
         examination = subject.examine(data, covariates, number_rows=True)
         null = NullModel.of(examination, permute)
-        rows = gather(examination.rows).features[ROW].astype(np.intp)
+        rows = gather(examination.rows).with_weight().features[ROW].astype(np.intp)
         classes = subject.model.classes_ if is_classifier(subject.model) else None
         X, y = data.X, np.full(np.shape(data.X)[0], np.nan)
         if subject.is_own:
@@ -98,11 +98,11 @@ class Resampler:
 
 def refuse_memoriser(estimator: Any, data: Data, examination: Examination) -> None:
     """Raise ValueError if the estimator fits its own rows much better than it fits others."""
-    rows = gather(examination.rows)
+    rows = gather(examination.rows).with_weight()
     family, positions = examination.family, rows.features[ROW]
     splitter = StratifiedKFold if family.name == "binomial" else KFold
     held_out = np.empty(len(rows))
-    for train, test in splitter(_N_FOLDS, shuffle=True, random_state=0).split(rows.y, rows.y):
+    for train, test in splitter(N_FOLDS, shuffle=True, random_state=0).split(rows.y, rows.y):
         subject = Subject.of(fit_clone(estimator, _take(data, positions[train])))
         held_out[test] = subject.predictor(_take(data, positions[test]).X)
     own, others = (

@@ -13,11 +13,10 @@ from sklearn_plm._design.columns import Column
 from sklearn_plm._design.outcome import encode_outcome
 from sklearn_plm._design.table import Table
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
-from sklearn_plm._lack_of_fit.pilot import in_chunks
 from sklearn_plm._lack_of_fit.study import NoDesign
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.families import Binomial, Family, Gaussian, Poisson
-from sklearn_plm._numerics.rows import Expander, Rows
+from sklearn_plm._numerics.rows import Expander, Rows, in_chunks
 from sklearn_plm._numerics.typing import Array
 
 ROW = "<row>"

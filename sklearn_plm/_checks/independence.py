@@ -6,10 +6,7 @@ from sklearn_plm._checks.base import BaseCheck
 from sklearn_plm._fitting.examination import Examination
 from sklearn_plm._lack_of_fit.exact import measure_dependence
 from sklearn_plm._lack_of_fit.findings import Findings
-from sklearn_plm._lack_of_fit.independence import (
-    check_independence,
-    dependence_score,
-)
+from sklearn_plm._lack_of_fit.independence import check_independence, dependence_score
 from sklearn_plm._lack_of_fit.misfit import LazyShapes
 from sklearn_plm._lack_of_fit.spectra import SPECTRA
 from sklearn_plm._numerics.options import check_option
@@ -97,6 +94,9 @@ class ResidualIndependenceTest(BaseCheck):
 
     __module__ = "sklearn_plm"
     _title = "Residual independence test"
+    statistic: str
+    residuals: str
+    joint: bool
 
     def __init__(
         self,
@@ -114,18 +114,7 @@ class ResidualIndependenceTest(BaseCheck):
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
-        self.estimator = estimator
-        self.covariates = covariates
-        self.statistic = statistic
-        self.residuals = residuals
-        self.joint = joint
-        self.calibration = calibration
-        self.n_resamples = n_resamples
-        self.on_reject = on_reject
-        self.level = level
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+        self._store_parameters(locals())
 
     def _check_own_parameters(self) -> None:
         check_option("statistic", self.statistic, STATISTICS)

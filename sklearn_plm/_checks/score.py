@@ -12,11 +12,7 @@ from sklearn_plm._checks.passage import append_columns
 from sklearn_plm._checks.subject import Subject, covariate_values
 from sklearn_plm._design.table import is_dask
 from sklearn_plm._fitting.examination import Examination
-from sklearn_plm._lack_of_fit.data_driven import (
-    ScoreSettings,
-    check_scores,
-    component_score,
-)
+from sklearn_plm._lack_of_fit.data_driven import ScoreSettings, check_scores, component_score
 from sklearn_plm._lack_of_fit.directions import BASES, Directions
 from sklearn_plm._lack_of_fit.features import Members
 from sklearn_plm._lack_of_fit.findings import Findings, smallest
@@ -123,6 +119,13 @@ class DataDrivenScoreTest(BaseCheck):
 
     __module__ = "sklearn_plm"
     _title = "Data-driven score test"
+    selection: str
+    max_dimension: int
+    threshold: float
+    basis: str
+    rescale: bool
+    error_score: str
+    augment: bool
     _repair: Repair | None
 
     def __init__(
@@ -145,22 +148,7 @@ class DataDrivenScoreTest(BaseCheck):
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
-        self.estimator = estimator
-        self.covariates = covariates
-        self.selection = selection
-        self.max_dimension = max_dimension
-        self.threshold = threshold
-        self.basis = basis
-        self.rescale = rescale
-        self.error_score = error_score
-        self.calibration = calibration
-        self.n_resamples = n_resamples
-        self.on_reject = on_reject
-        self.level = level
-        self.augment = augment
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+        self._store_parameters(locals())
 
     @property
     def mean_pvalue_(self) -> float:

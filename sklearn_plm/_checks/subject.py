@@ -20,13 +20,12 @@ from sklearn_plm._design.outcome import distinct_labels
 from sklearn_plm._design.table import Table, is_dask, read_table
 from sklearn_plm._design.text import check_labels, not_a_number
 from sklearn_plm._fitting.examination import Covariate, Examination
-from sklearn_plm._lack_of_fit.pilot import gather, in_chunks
 from sklearn_plm._lack_of_fit.study import NoDesign
 from sklearn_plm._models import state
 from sklearn_plm._models.base import BaseModel
 from sklearn_plm._models.linear import HomoscedasticLinearRegressor
 from sklearn_plm._models.logistic import PartiallyLinearLogisticRegressor
-from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._numerics.rows import Rows, gather, in_chunks
 from sklearn_plm._numerics.typing import Array
 
 
@@ -194,8 +193,8 @@ def _unweighted(rows: Rows) -> Rows:
 
 
 def _numbered(examination: Examination, positions: Array) -> Examination:
-    rows = gather(examination.rows, everything=True)
-    rows = replace(rows, features={**rows.features, ROW: positions})
+    rows = gather(examination.rows)
+    rows = rows.with_features({ROW: positions})
     return replace(examination, rows=in_chunks(rows))
 
 
@@ -214,7 +213,7 @@ def _with_covariates(examination: Examination, columns: Sequence[Column]) -> Exa
 def _attach(rows: Rows, columns: Mapping[str, Column]) -> Rows:
     index = rows.features[ROW].astype(np.intp)
     values = {key: covariate_values(each.take(index), each.levels) for key, each in columns.items()}
-    return replace(rows, features={**rows.features, **values})
+    return rows.with_features(values)
 
 
 def covariate_values(column: Column, levels: tuple[object, ...] | None) -> Array:

@@ -10,7 +10,7 @@ from scipy import linalg
 from sklearn_plm._fitting.newton import Solution, solve
 from sklearn_plm._fitting.problem import Problem
 from sklearn_plm._fitting.record import Fit, Smoothing, SmoothSums
-from sklearn_plm._fitting.sandwich import observed_meat, plain_meat
+from sklearn_plm._fitting.sandwich import Meat
 from sklearn_plm._fitting.steps import Stepper
 from sklearn_plm._numerics.typing import Array
 
@@ -28,28 +28,26 @@ def raw_influence(solution: Solution) -> Array:
 def estimate(problem: Problem, sandwich: bool) -> Fit:
     """Fit the model, with its own covariance or the sandwich."""
     solution = solve(problem)
+    meat = Meat(solution.passes, problem.sample, solution.raw)
     if problem.sample.n_groups and problem.layout.smooths:
         # Rows that repeat one another would pass for evidence of a wiggly curve.
-        problem = replace(problem, design_effect=_design_effect(problem, solution))
+        problem = replace(problem, design_effect=_design_effect(problem, solution, meat))
         if problem.design_effect > _NOTABLE_DESIGN_EFFECT:
             solution = solve(problem)
-    return _infer(problem, solution, sandwich)
+            meat = replace(meat, raw=solution.raw)
+    return _infer(problem, solution, meat if sandwich else None)
 
 
-def _design_effect(problem: Problem, solution: Solution) -> float:
+def _design_effect(problem: Problem, solution: Solution, meat: Meat) -> float:
     """Return how much clustering inflates the variance of the curves' scores."""
-    first = problem.layout.smooth_spans[0].start
-    influence = raw_influence(solution)[first:, first:]
-    clustered, independent = (
-        np.vdot(
-            influence, plain_meat(solution.passes, problem.sample, solution.raw, n)[first:, first:]
-        )
-        for n in (problem.sample.n_groups, 0)
-    )
+    curves = (slice(problem.layout.smooth_spans[0].start, None),) * 2
+    influence = raw_influence(solution)[curves]
+    independent = np.vdot(influence, meat.independent()[curves])
+    clustered = np.vdot(influence, meat.clustered[curves])
     return max(clustered / independent, 1.0) if independent > 0 else 1.0
 
 
-def _infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
+def _infer(problem: Problem, solution: Solution, sandwich: Meat | None) -> Fit:
     sample, stepper, family = problem.sample, solution.stepper, problem.family
     coordinates, equation = stepper.coordinates, stepper.equation
     gram, p = equation.sums.gram, coordinates.n_slopes
@@ -63,10 +61,7 @@ def _infer(problem: Problem, solution: Solution, sandwich: bool) -> Fit:
     meat, weighted = scale * gram, scale * hat
     separated, separating = _separation(problem, stepper, solution.converged)
     if sandwich:
-        raw_meat = observed_meat(
-            solution.passes, sample, solution.raw, coordinates.expand(influence), edf
-        )
-        meat = coordinates.reduce(raw_meat)
+        meat = coordinates.reduce(sandwich.corrected(coordinates.expand(influence), edf))
         weighted = influence @ meat
     covariance = weighted @ influence.T
     if problem.layout.smooths:

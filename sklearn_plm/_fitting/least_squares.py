@@ -13,7 +13,7 @@ from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.passes import Passes, working_sums
 from sklearn_plm._fitting.record import Aliasing, Fit
 from sklearn_plm._fitting.sample import Sample
-from sklearn_plm._fitting.sandwich import observed_meat
+from sklearn_plm._fitting.sandwich import Meat
 from sklearn_plm._numerics.families import Gaussian
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
@@ -70,7 +70,7 @@ def least_squares(
     scale = squares / dof if dof > 0 else np.nan
     covariance = scale * np.eye(rank)
     if passes and sandwich and dof > 0:
-        covariance = observed_meat(passes, sample, transform @ coef, np.eye(rank), rank, whitening)
+        covariance = Meat(passes, sample, transform @ coef, whitening).corrected(np.eye(rank), rank)
     if rng is not None:
         start = triangle[:rank, :rank] @ coef[kept]
         estimate, covariance = adaptive_fit(*_gather(sample, layout, whitening, start), rng)

@@ -68,7 +68,7 @@ def complete_cases(rows: Rows) -> Rows:
 def with_propensities(rows: Rows, model: Auxiliary) -> Rows:
     """Add each row's fitted propensity as a feature."""
     propensities = model.family.link.mean(model.predictor(rows))
-    return replace(rows, features={**rows.features, PROPENSITY: propensities})
+    return rows.with_features({PROPENSITY: propensities})
 
 
 def positivity_totals(rows: Rows) -> Array:

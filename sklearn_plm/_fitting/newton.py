@@ -8,6 +8,7 @@ from math import sqrt
 import numpy as np
 
 from sklearn_plm._fitting.passes import Passes, WorkingSums, working_sums
+from sklearn_plm._fitting.pilot import PILOT_ROWS, pilot_sample
 from sklearn_plm._fitting.problem import Problem
 from sklearn_plm._fitting.schedule import Schedule
 from sklearn_plm._fitting.steps import Stepper
@@ -17,7 +18,6 @@ from sklearn_plm._numerics.typing import Array
 _STILL = 0.01
 _PILOT_STEPS = 8
 _MOST_HALVINGS = 40
-_PILOT_ROWS = 12_000
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,12 @@ class Solution:
 
 def solve(problem: Problem) -> Solution:
     """Fit the model, starting on many rows from a fit to a few of them."""
-    sample, start, is_warm = problem.sample, _null_start(problem), _is_linear(problem)
-    wanted = _pilot_rows(problem)
-    # An odd stride rarely falls in step with a pattern in the rows' order.
-    stride = int(sample.n_rows / wanted) | 1
-    if stride >= 5 and not is_warm:
-        thinned = sample.thinned(stride, problem.family)
-        if thinned and thinned.n_rows > wanted / 10:
-            pilot = _iterate(replace(problem, sample=thinned, report=None), start, is_pilot=True)
-            start, is_warm = pilot.raw if pilot.converged else start, pilot.converged
+    start, is_warm = _null_start(problem), _is_linear(problem)
+    if not is_warm and (few := pilot_sample(problem)):
+        pilot = _iterate(replace(problem, sample=few, report=None), start, is_pilot=True)
+        if pilot.converged:
+            start, is_warm = pilot.raw, True
     return _iterate(problem, start, is_warm)
-
-
-def _pilot_rows(problem: Problem) -> float:
-    """Return enough rows to start from, with several hundred of the rarer outcome."""
-    variance = float(problem.family.variance(np.array(problem.sample.mean_outcome)))
-    return max(_PILOT_ROWS, 40 * problem.layout.width, 400 / max(variance, 1e-9))
 
 
 def _is_linear(problem: Problem) -> bool:
@@ -79,7 +69,7 @@ def _iterate(
     tol = problem.tol if schedule else problem.tol**3
     is_linear = _is_linear(problem)
     is_newton = problem.family.is_canonical and stepper.smoother.is_quadratic and not is_linear
-    is_large = schedule is not None and problem.sample.n_rows > _PILOT_ROWS
+    is_large = schedule is not None and problem.sample.n_rows > PILOT_ROWS
     previous = np.zeros_like(raw)
     for n_iter in range(1, 1 + (_PILOT_STEPS if is_pilot else problem.max_iter)):
         if schedule:

@@ -11,10 +11,10 @@ from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.sample import Sample
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.families import Family, Working
+from sklearn_plm._numerics.resampling import N_FOLDS
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
 
-N_FOLDS = 5
 # Up to this many rows, the design is built once. Beyond, it exists one chunk at a time.
 _MOST_KEPT_ROWS = 50_000
 
@@ -105,6 +105,4 @@ def binned_residuals(batch: Batch, family: Family, coef: Array) -> Array:
     rows, block, _ = batch
     mean, _, _, score, *_ = batch.working(family, coef)
     pearson = rows.weights * (rows.y - mean) ** 2 / family.variance(mean)
-    return block.project(
-        np.array([pearson, score**2 / (1 if rows.copies is None else rows.copies)])
-    )
+    return block.project(np.array([pearson, score**2 / rows.cases]))

@@ -28,8 +28,10 @@ class Sample:
         The largest weight of one case, as a multiple of the mean.
     constants : array
         The sum of `Family.constants`.
-    n_groups, influences
-        As `score_sums` and `score_covariance` take them.
+    n_groups : int
+        The number of clusters; zero for independent rows.
+    influences : tuple of array
+        As `score_covariance` takes them.
     """
 
     rows: Partitions[Rows]
@@ -43,26 +45,29 @@ class Sample:
     influences: tuple[Array, ...] = ()
 
     @classmethod
-    def of(cls, rows: Partitions[Rows], family: Family, information: float | None = 1.0) -> Sample:
-        """Rescale the weights to sum to Kish's effective size, times the `information` per row.
+    def of(cls, rows: Partitions[Rows], family: Family, keep_scale: bool = False) -> Sample:
+        """Rescale the weights to sum to Kish's effective size, unless told to `keep_scale`.
 
         Likelihood criteria read weights as information, so their scale must not be left to
-        chance. Frequency weights come through unchanged; so does any weight if `information`
-        is None.
+        chance. Frequency weights come through unchanged.
         """
         parts = np.array(rows.collect(_totals, family))
         n_rows, cases, total, square, outcome, *constants = parts[:, 1:].sum(0)
-        factor = 1.0 if information is None else information * total / square
-        if factor != 1.0:
-            rows = rows.map(_rescale, factor).cached()
         largest = parts[:, 0].max() * cases / total
-        scaled = factor * np.array(constants)
-        return cls(rows, int(n_rows), factor * total, factor, largest, outcome / total, scaled)
+        sample = cls(rows, int(n_rows), total, 1.0, largest, outcome / total, np.array(constants))
+        return sample if keep_scale else sample.resized(total * (total / square))
 
-    def thinned(self, stride: int, family: Family) -> Sample | None:
-        """Return every `stride`-th row, unless none of those has any weight."""
-        rows = self.rows.map(Rows.take, slice(None, None, stride)).merged(_join)
-        return Sample.of(rows, family, None) if rows.sum(lambda few: few.weights.sum()) else None
+    def resized(self, n: float) -> Sample:
+        """Rescale the weights to sum to `n`."""
+        if (factor := n / self.n) == 1.0:
+            return self
+        return replace(
+            self,
+            rows=self.rows.map(_rescale, factor).cached(),
+            n=n,
+            weight_factor=factor * self.weight_factor,
+            constants=factor * self.constants,
+        )
 
 
 def _totals(rows: Rows, family: Family) -> Array:
@@ -78,14 +83,3 @@ def _totals(rows: Rows, family: Family) -> Array:
 
 def _rescale(rows: Rows, factor: float) -> Rows:
     return replace(rows, weights=rows.weights * factor)
-
-
-def _join(chunks: list[Rows]) -> Rows:
-    return Rows(
-        {
-            key: np.concatenate([rows.features[key] for rows in chunks])
-            for key in chunks[0].features
-        },
-        np.concatenate([rows.y for rows in chunks]),
-        np.concatenate([rows.weights for rows in chunks]),
-    )

@@ -1,6 +1,7 @@
 """The covariance of the score as the rows themselves show it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sklearn_plm._fitting.passes import Batch, Passes
 from sklearn_plm._fitting.sample import Sample
@@ -11,37 +12,41 @@ from sklearn_plm._numerics.typing import Array
 _MOST_LEVERAGE = 0.99
 
 
-def observed_meat(
-    passes: Passes,
-    sample: Sample,
-    raw: Array,
-    influence: Array,
-    edf: float,
-    whitening: Array | None = None,
-) -> Array:
-    """Return the middle of the sandwich, for the raw design or that times `whitening`.
+@dataclass(frozen=True)
+class Meat:
+    """The middle of the sandwich at `raw`, for the raw design or that times `whitening`."""
 
-    Independent rows get the leverage correction HC3. Clusters get Stata's factor, CR1.
-    """
-    if not (groups := sample.n_groups):
-        return score_covariance(passes.sum(_sums, raw, 0, whitening, influence), sample.influences)
-    cases = max(sample.n, sample.n_rows)
-    factor = groups / (groups - 1) * (cases - 1) / max(cases - edf, 1)
-    return factor * plain_meat(passes, sample, raw, groups, whitening)
+    passes: Passes
+    sample: Sample
+    raw: Array
+    whitening: Array | None = None
 
+    def corrected(self, influence: Array, edf: float) -> Array:
+        """Apply the leverage correction HC3 to independent rows, and Stata's CR1 to clusters."""
+        if not (groups := self.sample.n_groups):
+            return self.independent(influence)
+        cases = max(self.sample.n, self.sample.n_rows)
+        return groups / (groups - 1) * (cases - 1) / max(cases - edf, 1) * self.clustered
 
-def plain_meat(
-    passes: Passes, sample: Sample, raw: Array, n_groups: int, whitening: Array | None = None
-) -> Array:
-    """Return it with no correction, and as if rows were independent if `n_groups` is zero."""
-    return score_covariance(passes.sum(_sums, raw, n_groups, whitening, None), sample.influences)
+    @cached_property
+    def clustered(self) -> Array:
+        """The cross-products of the clusters' scores."""
+        return self._covariance(True, None)
+
+    def independent(self, influence: Array | None = None) -> Array:
+        """Return those of the rows' scores, inflated by their leverage given the `influence`."""
+        return self._covariance(False, influence)
+
+    def _covariance(self, by_cluster: bool, influence: Array | None) -> Array:
+        sums = self.passes.sum(_sums, self.raw, by_cluster, self.whitening, influence)
+        return score_covariance(sums, self.sample.influences)
 
 
 def _sums(
     batch: Batch,
     family: Family,
     raw: Array,
-    n_groups: int,
+    by_cluster: bool,
     whitening: Array | None,
     influence: Array | None,
 ) -> ScoreSums:
@@ -50,10 +55,6 @@ def _sums(
     if whitening is not None:
         block = block.times(whitening)
     if influence is not None:
-        leverage = block.quadratic_form(influence) * weights
-        if rows.copies is not None:
-            leverage /= rows.copies
+        leverage = block.quadratic_form(influence) * weights / rows.cases
         score = score / (1 - leverage.clip(0, _MOST_LEVERAGE))
-    return score_sums(
-        block, rows if n_groups else replace(rows, groups=None), score, gain, n_groups
-    )
+    return score_sums(block, rows if by_cluster else replace(rows, groups=None), score, gain)

@@ -26,7 +26,6 @@ class Schedule:
         self._stepper, self._is_pilot = stepper, is_pilot
         self._movement = 0.0 if is_warm else inf
         self._drift = self._length = inf
-        self._is_forced = False
         self._last_tuning, self._chances = _LAST_TUNING_STEP, _SECOND_CHANCES
 
     def tune(self, n_iter: int) -> None:
@@ -35,11 +34,14 @@ class Schedule:
         is_due = self._drift == inf or (may_tune and self._drift > _DRIFT)
         if n_iter == 1:
             stepper.retune()
-        is_near = self._movement < _NEAR and (self._is_forced or not stepper.draining().any())
+        has_converged = self._chances < _SECOND_CHANCES
+        is_near = self._movement < _NEAR and (has_converged or not stepper.draining().any())
+        # Step 1 tuned roughly, and doing so again at once gains nothing.
+        is_too_soon = n_iter == 1 or (n_iter == 2 and not stepper.has_chosen)
         if is_due and is_near and not self._is_pilot:
             stepper.choose_afresh()
             self._drift, self._last_tuning = 0.0, min(self._last_tuning, n_iter + _TUNING_STEPS)
-        elif may_tune and self._length > _SETTLED and n_iter > 2 - stepper.has_chosen:
+        elif may_tune and self._length > _SETTLED and not is_too_soon:
             stepper.retune()
 
     def record(self, length: float, movement: float) -> None:
@@ -52,5 +54,5 @@ class Schedule:
         is_diverging = self._movement >= _NEAR
         if self._is_pilot or is_diverging or not self._chances or not self._stepper.must_choose():
             return True
-        self._drift, self._chances, self._is_forced = inf, self._chances - 1, True
+        self._drift, self._chances = inf, self._chances - 1
         return False

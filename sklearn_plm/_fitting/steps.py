@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,13 @@ from sklearn_plm._smoothers.protocol import RIDGE, Sums, Targets
 _DETERMINED, _DETERMINED_IF_NESTED = 1e-5, 0.01
 # Under separation a slope's variance grows without limit, and faster than the slope.
 _SEPARATED_INFLATION = 500.0
+
+
+class _Information(NamedTuple):
+    """The slopes' variances if every curve were as smooth as it can be, and D'wD's diagonal."""
+
+    variances: Array
+    diagonal: Array
 
 
 @dataclass(frozen=True)
@@ -70,9 +78,9 @@ class Stepper:
         self.smoother = problem.backend.smoother(layout.smooths, means)
         self.coordinates = Coordinates(layout, self.smoother, sums.gram)
         self._p = self.coordinates.n_slopes
-        self._information = np.zeros(1)
-        self.move_to(sums, raw)
-        self._first, self._first_variances = self._response, self._variances
+        self._linearise(sums, raw)
+        self._before: _Information | None = None
+        self._first, self._first_variances = self._response, self._now.variances
         self.first_gram = self._first.gram
         self.coef = np.zeros((len(self.first_gram), 1))
         self.own_smooths = np.zeros((len(self.first_gram) - self._p, self._p))
@@ -87,23 +95,28 @@ class Stepper:
 
     def move_to(self, sums: WorkingSums, raw: Array) -> None:
         """Take the working response at the raw coefficients `raw`."""
-        self._before = self._information
+        self._before = self._now
+        self._linearise(sums, raw)
+
+    def _linearise(self, sums: WorkingSums, raw: Array) -> None:
         self._sums, self._raw = sums, raw
         self._response = self.coordinates.working_response(sums, raw)
         n = self._problem.sample.n / self._problem.design_effect
         self._columns = Targets(robinson.linear_columns(self._response, self._p), n)
-        self._variances = self._rigid_variances()
-        self._information = np.concatenate([1 / self._variances, sums.gram.diagonal() + 1e-3])
+        self._now = _Information(self._rigid_variances(), sums.gram.diagonal() + 1e-3)
 
     def is_steady(self) -> bool:
         """Whether the last step left the information about every column much as it was."""
-        return bool((abs(self._before - self._information) < 0.25 * self._information).all())
+        return self._before is not None and all(
+            (abs(before - now) < 0.25 * now).all()
+            for before, now in zip(self._before, self._now, strict=True)
+        )
 
     def solve(self) -> Array:
         """Return the raw coefficients that solve the working problem."""
         smooth = self.smoother.operator(self._columns, self.tuning)
         self.equation = Equation(self._response, self._p, smooth)
-        if (self._variances > self._variance_limits).any():
+        if (self._now.variances > self._variance_limits).any():
             # A slope on its way to infinity must follow the likelihood, or it stalls unnoticed.
             self.own_smooths[:], self._has_lapsed = 0.0, self._problem.partial_out
         self.coef = self.equation.solve(self.own_smooths, self.coef[: self._p])
@@ -138,7 +151,7 @@ class Stepper:
             self._drop_determined()
         separated = self.separated()
         self.own_smooths[:, separated] = 0.0
-        self._variance_limits = np.where(separated, np.inf, 2 * self._variances)
+        self._variance_limits = np.where(separated, np.inf, 2 * self._now.variances)
         self.has_chosen, self._has_lapsed = True, False
         self.solve()
         self.retune(afresh=True)
@@ -149,7 +162,7 @@ class Stepper:
 
     def draining(self) -> Array:
         """Flag the slopes about which the last step nearly halved the information."""
-        return self._before[: self._p] > 1.8 * self._information[: self._p]
+        return self._now.variances > 1.8 * (self._before or self._now).variances
 
     def unexplained(self, smooths: Array) -> Array:
         """Return the share of each linear column's variance that `smooths` leave."""
@@ -160,13 +173,12 @@ class Stepper:
 
     def separated(self) -> Array:
         """Flag the slopes that the rows no longer pin down, once the iteration has settled."""
-        is_vague = self.coef[: self._p, 0] ** 2 < self._variances
+        is_vague = self.coef[: self._p, 0] ** 2 < self._now.variances
         is_vague[self.coordinates.dropped] = False
-        is_drained = self._variances > _SEPARATED_INFLATION * self._first_variances
+        is_drained = self._now.variances > _SEPARATED_INFLATION * self._first_variances
         return is_vague & (is_drained | self.draining())
 
     def _rigid_variances(self) -> Array:
-        """Return the slopes' variances if every curve were as smooth as it can be."""
         rigid = self.coordinates.rigid
         inverse = positive_solver(rigid.T @ self._response.gram @ rigid, RIDGE)(rigid[: self._p].T)
         return inverse[len(inverse) - self._p :].diagonal()
@@ -183,4 +195,4 @@ class Stepper:
             self.coordinates.drop(slope, np.append(np.arange(self._p) == slope, -smooth))
             self.own_smooths[:, slope] = self.coef[slope] = 0.0
         if len(determined):
-            self.move_to(self._sums, self._raw)
+            self._linearise(self._sums, self._raw)

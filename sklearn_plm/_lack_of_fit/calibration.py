@@ -11,10 +11,9 @@ from scipy import stats
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.features import Members
 from sklearn_plm._lack_of_fit.findings import Findings, smallest
-from sklearn_plm._lack_of_fit.pilot import gather
 from sklearn_plm._lack_of_fit.variances import count_dispersion
 from sklearn_plm._numerics.resampling import tail_share
-from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._numerics.rows import Rows, gather
 from sklearn_plm._numerics.typing import Array
 
 # In standard errors: how clearly the weights must depend on the outcome to rule out resampling.
@@ -46,7 +45,7 @@ class NullModel:
     @classmethod
     def of(cls, examination: Examination, permute: bool) -> NullModel:
         """Raise ValueError, with the reason, if draws would not be like the data."""
-        rows, family = gather(examination.rows), examination.family
+        rows, family = gather(examination.rows).with_weight(), examination.family
         mean = family.link.mean(rows.features[PREDICTOR])
         if reason := _obstacle(examination, rows, rows.y - mean, permute):
             method = "Permutation" if permute else "The bootstrap"

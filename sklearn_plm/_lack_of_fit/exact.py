@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.features import Members
 from sklearn_plm._lack_of_fit.findings import Findings
-from sklearn_plm._lack_of_fit.pilot import even_draws, gather
+from sklearn_plm._numerics.resampling import even_draws
+from sklearn_plm._numerics.rows import gather
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm.dependence._registry import STATISTICS
 
@@ -18,7 +19,7 @@ def measure_dependence(
     examination: Examination, statistic: str, residuals: str, joint: bool
 ) -> Findings:
     """Compute the statistic for each covariate, or for all as one vector. It has no p-value yet."""
-    rows, family = gather(examination.rows), examination.family
+    rows, family = gather(examination.rows).with_weight(), examination.family
     mean = family.link.mean(rows.features[PREDICTOR])
     values, weights = rows.y - mean, rows.weights
     if examination.weighting == "precision":

@@ -9,7 +9,6 @@ from sklearn_plm._fitting.examination import Examination
 from sklearn_plm._lack_of_fit.features import Features, Members, level_indicators, paired_covariates
 from sklearn_plm._lack_of_fit.findings import Findings
 from sklearn_plm._lack_of_fit.misfit import LazyShapes, estimate_shapes
-from sklearn_plm._lack_of_fit.pilot import copies_of
 from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.ranks import rank_residuals
 from sklearn_plm._lack_of_fit.refit import without_far_rows
@@ -121,9 +120,7 @@ def _undo_shrinkage(
 ) -> Residuals:
     """Restore the variance that the fit took from each row, by the share of its leverage used."""
     used = max(1 - distance_to_fit(study, residuals, projection, totals.design), 0)
-    leverages = projection.leverages(
-        study.pilot.weights * residuals.slopes[0] / copies_of(study.pilot)
-    )
+    leverages = projection.leverages(study.pilot.weights * residuals.slopes[0] / study.pilot.cases)
     root = residuals.roots[0].copy()
     # Of a continuous outcome's cosines, only the first moves with the fit to any extent.
     moved = slice(1) if study.examination.family.name == "gaussian" else slice(None)
@@ -144,5 +141,5 @@ def _tabulate(study: Study, spectrum: Spectrum) -> Features:
 
 def _scales(study: Study, spectrum: Spectrum) -> Array:
     """Weigh the sums so that their squares add up to the statistic times the sample size."""
-    squared_weights = study.pilot.weights**2 / copies_of(study.pilot)
+    squared_weights = study.pilot.weights**2 / study.pilot.cases
     return cosine_weights(spectrum, DEPTH) * np.sqrt(spectrum.factor / squared_weights.sum())

@@ -6,7 +6,6 @@ import numpy as np
 
 from sklearn_plm._fitting.examination import PREDICTOR
 from sklearn_plm._lack_of_fit.features import Features, Members
-from sklearn_plm._lack_of_fit.pilot import copies_of
 from sklearn_plm._lack_of_fit.projection import Projection, dense_columns
 from sklearn_plm._lack_of_fit.study import Study, scaled
 from sklearn_plm._numerics.block import Block
@@ -55,7 +54,7 @@ def is_interpolated(study: Study, errors: Array, rank: int) -> bool:
 
 def leverages(study: Study, projection: Projection) -> Array:
     """Return the leverage of one copy of each row of the pilot."""
-    return projection.leverages(study.pilot.weights / copies_of(study.pilot))
+    return projection.leverages(study.pilot.weights / study.pilot.cases)
 
 
 def without_far_rows(study: Study, projection: Projection) -> tuple[Study, int]:
@@ -80,5 +79,5 @@ def without_far_rows(study: Study, projection: Projection) -> tuple[Study, int]:
 
 def _drop_far(rows: Rows, layout: Expander, projection: Projection, limit: float) -> Rows:
     basis = projection.basis_at(scaled(dense_columns(layout.expand(rows)), rows))
-    leverage = np.sum(basis**2, axis=0) * rows.weights / copies_of(rows)
+    leverage = np.sum(basis**2, axis=0) * rows.weights / rows.cases
     return replace(rows, weights=rows.weights * (leverage <= limit))

@@ -21,7 +21,6 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_plm._lack_of_fit.features import Features, FeatureSums, Members
-from sklearn_plm._lack_of_fit.pilot import copies_of
 from sklearn_plm._lack_of_fit.projection import Projection, dense_columns
 from sklearn_plm._lack_of_fit.study import Study, scaled
 from sklearn_plm._numerics.block import Block
@@ -149,7 +148,7 @@ def distance_to_fit(
     study: Study, residuals: Residuals, projection: Projection, sums: Array
 ) -> float:
     """Measure the design's scores: about one if nothing was fitted, and zero if all of it was."""
-    squares = (study.pilot.weights * residuals.roots[0][0]) ** 2 / copies_of(study.pilot)
+    squares = (study.pilot.weights * residuals.roots[0][0]) ** 2 / study.pilot.cases
     expected = projection.leverages(squares).sum()
     return float(np.sum((projection.whitener @ sums) ** 2) / (expected or np.inf))
 
@@ -174,7 +173,7 @@ def corrected_scores(
 ) -> list[BlockScore]:
     """Correct each block for the fit. `projection` is weighted by the slope of the pivot."""
     pilot, basis = study.pilot, projection.basis
-    deviations = pilot.weights / np.sqrt(copies_of(pilot))
+    deviations = pilot.weights / np.sqrt(pilot.cases)
     roots = [root * deviations for root in residuals.roots]
     slopes = residuals.slopes * pilot.weights
     pivot = projection.whitener @ totals.design
@@ -200,10 +199,10 @@ def corrected_scores(
             observed = correction.influence(columns, basis, residuals.values * pilot.weights)
             gains.append(_nuisance_gains(study, nuisances, observed))
             # Keep only what the roots add to the observed terms, which return below.
-            covariance = covariance - _gram(observed / np.sqrt(copies_of(pilot)))
+            covariance = covariance - _gram(observed / np.sqrt(pilot.cases))
             if not is_clustered:
                 observed += gains[-1] @ _nuisance_scores(pilot, nuisances)
-                covariance += _gram(observed / np.sqrt(copies_of(pilot)))
+                covariance += _gram(observed / np.sqrt(pilot.cases))
         score = sums[span].ravel() - correction.coef @ pivot
         results.append(BlockScore(score, covariance / (1 - projection.rank * overfit), sizes))
         corrections.append(correction)

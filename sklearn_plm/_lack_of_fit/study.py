@@ -11,12 +11,12 @@ import numpy as np
 
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.bins import Bins
-from sklearn_plm._lack_of_fit.pilot import concatenate, gather, pilot_size, thin, weighted_rows
+from sklearn_plm._lack_of_fit.pilot import pilot_size, thin
 from sklearn_plm._lack_of_fit.projection import dense_columns, leverage_probes
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.families import Family
 from sklearn_plm._numerics.partitions import InMemory, Partitions
-from sklearn_plm._numerics.rows import Expander, Rows
+from sklearn_plm._numerics.rows import Expander, Rows, concatenate, gather
 from sklearn_plm._numerics.typing import Array
 
 FITTED = "fitted"
@@ -90,7 +90,7 @@ class Study:
         rows = rows.cached()
         size = pilot_size(examination.n_rows, 0)
         if size is None:
-            sample = gather(rows, everything=True)
+            sample = gather(rows)
         else:
             sample = concatenate(rows.collect(thin, size / examination.n_rows))
         variables = _bin_variables(examination, sample, None if size is None else _MOST_BINS)
@@ -143,11 +143,11 @@ def _add_codes(rows: Rows, variables: Mapping[str, Variable]) -> Rows:
         f"<bin of {key}>": bins.code(rows.features[key]).astype(np.min_scalar_type(len(bins.edges)))
         for key, bins in variables.values()
     }
-    return replace(rows, features={**rows.features, **codes})
+    return rows.with_features(codes)
 
 
 def _bin_variables(examination: Examination, rows: Rows, limit: int | None) -> dict[str, Variable]:
-    rows = weighted_rows(rows)
+    rows = rows.with_weight()
     variables = {}
     for name, covariate in examination.covariates.items():
         values = rows.features[covariate.key]

@@ -10,7 +10,6 @@ from scipy import optimize, special
 
 from sklearn_plm._fitting.examination import PREDICTOR
 from sklearn_plm._lack_of_fit.features import level_indicators
-from sklearn_plm._lack_of_fit.pilot import copies_of
 from sklearn_plm._lack_of_fit.study import Study
 from sklearn_plm._numerics.families import Family
 from sklearn_plm._numerics.linalg import positive_solver
@@ -34,7 +33,7 @@ def count_dispersion(family: Family, rows: Rows) -> float | None:
     squares = rows.weights @ (rows.y - mean) ** 2
     # Dean and Lawless's score. Subtracting y, not the mean, spares it the noise of small counts.
     excess = squares - rows.weights @ rows.y
-    error = np.sqrt(2 * np.sum((rows.weights * mean) ** 2 / copies_of(rows)))
+    error = np.sqrt(2 * np.sum((rows.weights * mean) ** 2 / rows.cases))
     if abs(excess) <= _NOT_POISSON * error and not (rows.y % 1).any():
         return None
     return float(squares / (rows.weights @ mean))
@@ -50,7 +49,7 @@ def outcome_variances(study: Study, dispersion: float | None) -> Array:
     if dispersion:
         expected = _count_variances(mean, squares, pilot.weights)
     elif is_weighted and family.name == "binomial":
-        expected = _sampled_variances(mean, pilot.y, copies_of(pilot) * (pilot.weights > 0))
+        expected = _sampled_variances(mean, pilot.y, pilot.cases * (pilot.weights > 0))
     return (1 - share) * expected + share * squares
 
 
@@ -68,7 +67,7 @@ def error_variances(study: Study, sizes: Array, leverages: Array) -> Array:
             table = level_indicators(variable.bins, study.n_cases)[:count]
         columns.append(table.take(variable.codes(pilot), axis=1))
     basis = np.vstack(columns)
-    weights = np.maximum(1 - leverages, 1e-3) * pilot.weights**2 / copies_of(pilot)
+    weights = np.maximum(1 - leverages, 1e-3) * pilot.weights**2 / pilot.cases
     gram = basis * weights @ basis.T
     smooth = positive_solver(gram, 1e-9 * gram[0, 0])(basis @ (weights * sizes)) @ basis
     smooth = np.maximum(smooth, 0.2 * np.average(sizes, weights=weights) or 1.0) ** 2

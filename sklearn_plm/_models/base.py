@@ -10,7 +10,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -25,7 +24,7 @@ from sklearn_plm._fitting.examination import PREDICTOR, Covariate, Examination
 from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.record import Fit
 from sklearn_plm._fitting.sample import Sample
-from sklearn_plm._models.pickling import PlainPickle
+from sklearn_plm._models.estimator import Estimator
 from sklearn_plm._models.preparation import MODELLED, Inputs, Prepared, Recipe, prepare
 from sklearn_plm._models.state import FittedState, predictor
 from sklearn_plm._numerics.families import Family
@@ -39,7 +38,7 @@ from sklearn_plm._smoothers.spline import SplineBackend, spline_counterparts
 from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
 
-class BaseModel(PlainPickle, BaseEstimator, ABC):
+class BaseModel(Estimator, ABC):
     """Reads the data, deals with weights and missing outcomes, and keeps the result."""
 
     formula: str | None
@@ -51,12 +50,6 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
     random_state: Any
     _WEIGHT_TYPES: ClassVar[tuple[str, ...]] = ("sampling", "frequency")
     _state: FittedState
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments untouched, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
@@ -84,20 +77,16 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
             recipe = self._recipe(inputs.table)
             prepared = prepare(inputs, recipe)
             sample, facts = self._weigh(inputs, recipe, prepared)
-            layout = build_layout(recipe.terms, prepared.learned, self._backend(), sample.n)
+            layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
             fit = self._estimate(sample, layout, facts, recipe)
         _warn_of_trouble(fit, facts)
 
         learned, table = prepared.learned, inputs.table
         factors = tuple(learned.factors[factor.key] for factor in recipe.terms.factors)
         kinds = {name: learned.kinds[name] for name in columns_of(factors)}
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        self._start_afresh(table.names, table.is_named)
         self._state = FittedState(Encoder(table.names, table.is_named, kinds, factors), fit, facts)
         self._publish(fit, learned.classes)
-        self.n_features_in_ = len(table.names)
-        if table.is_named:
-            self.feature_names_in_ = np.array(table.names, dtype=object)
         return self
 
     @abstractmethod
@@ -116,12 +105,12 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
     def _estimate(self, sample: Sample, layout: Layout, facts: Facts, recipe: Recipe) -> Fit:
         """Estimate the coefficients and their covariance."""
 
-    def _backend(self) -> Backend:
-        return SplineBackend()
-
+    @abstractmethod
     def _method(self) -> str:
         """Describe the estimation method, for the summary."""
-        return ""
+
+    def _backend(self) -> Backend:
+        return SplineBackend()
 
     def _n_jobs(self) -> int | None:
         return None
@@ -167,6 +156,7 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
             terms,
             outcome,
             family,
+            self._backend(),
             family.name == "binomial",
             self.missing,
             self.propensity,
@@ -180,11 +170,11 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
         """Put the weights on the scale of information, and choose the kind of covariance."""
         learned, family = prepared.learned, recipe.family
         is_precision = self.weight_type == "precision"
-        sample = observed = Sample.of(prepared.rows, family, None if is_precision else 1.0)
-        if prepared.observed is not None and prepared.observed is not prepared.rows:
-            # Stand-ins for missing outcomes are no new data.
+        if prepared.observed is None or prepared.observed is prepared.rows:
+            sample = observed = Sample.of(prepared.rows, family, keep_scale=is_precision)
+        else:  # stand-ins for missing outcomes are no new data
             observed = Sample.of(prepared.observed, family)
-            sample = Sample.of(prepared.rows, family, observed.n / sample.n)
+            sample = Sample.of(prepared.rows, family, keep_scale=True).resized(observed.n)
         if sample.n_rows < 2:
             raise ValueError(f"{type(self).__name__} cannot be fitted to 1 sample.")
 
@@ -217,13 +207,16 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
             check_is_fitted(self)
         return self._state
 
+    @property
+    def _has_kernels(self) -> bool:
+        return hasattr(self, "bandwidth_")
+
     def _read_again(self, inputs: Inputs, missing: str, extra: Sequence[Factor] = ()) -> Prepared:
         """Encode rows with outcomes as in ``fit``, dealing with gaps as `missing` says."""
         encoder = self._fitted.encoder
         recipe = self._recipe(Table(None, encoder.names, encoder.is_named))
         recipe = replace(recipe, missing=missing, classes=getattr(self, "classes_", False))
-        is_kernel = not isinstance(self._backend(), SplineBackend)
-        return prepare(inputs, recipe, encoder.factors, extra, with_spreads=is_kernel)
+        return prepare(inputs, recipe, encoder.factors, extra, with_spreads=self._has_kernels)
 
     def _examine(
         self,
@@ -244,7 +237,7 @@ class BaseModel(PlainPickle, BaseEstimator, ABC):
         inputs = Inputs(table, y, sample_weight, groups)
         prepared = self._read_again(inputs, missing, distinct(factors.values()))
         learned, layout = prepared.learned, fit.layout
-        if not isinstance(self._backend(), SplineBackend):
+        if self._has_kernels:
             layout = replace(layout, smooths=spline_counterparts(layout.smooths, learned.spreads))
         weighting = "none" if sample_weight is None else self.weight_type
         given, *unused = learned.counts
@@ -271,8 +264,7 @@ def _covariate_factor(encoder: Encoder, name: str) -> Factor:
 
 
 def _with_predictor(rows: Rows, fit: Fit) -> Rows:
-    features = {**rows.features, PREDICTOR: predictor(fit, rows.features, len(rows))}
-    return replace(rows, features=features)
+    return rows.with_features({PREDICTOR: predictor(fit, rows.features, len(rows))})
 
 
 def _warn_of_trouble(fit: Fit, facts: Facts) -> None:

@@ -248,7 +248,7 @@ class PartiallyLinearModel(ReportingModel):
             sample,
             layout,
             family,
-            self._backend(),
+            recipe.backend,
             scale=1.0 if is_scale_known else None,
             partial_out=bool(self.partial_out),
             max_iter=self.max_iter,

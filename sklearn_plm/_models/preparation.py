@@ -25,14 +25,15 @@ from sklearn_plm._fitting import missing
 from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.missing import PROPENSITY, Auxiliary
 from sklearn_plm._numerics.families import Family
-from sklearn_plm._numerics.partitions import InMemory, Partitions
-from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._numerics.resampling import N_FOLDS
+from sklearn_plm._numerics.rows import Rows, gather, in_chunks
 from sklearn_plm._numerics.typing import Array
+from sklearn_plm._smoothers.protocol import Backend
 from sklearn_plm._smoothers.spline import SplineBackend
 from sklearn_plm.exceptions import PositivityWarning
 
 MODELLED = ("ipw", "aipw", "impute")
-_N_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,11 @@ class Recipe:
     terms: Terms
     outcome_code: str | None
     family: Family
+    backend: Backend
     classes: Array | bool
     missing: str
     propensity: Any
-    auxiliary_features: Sequence[Any]
+    auxiliary_names: Sequence[str]
     has_copies: bool
     seed: int
     n_jobs: int | None
@@ -121,8 +123,7 @@ def _check_counts(learned: Learned) -> None:
 
 def _auxiliary_terms(table: Table, recipe: Recipe) -> Terms:
     """Return the terms that predict whether an outcome is observed."""
-    names = [table.name_of(each, "auxiliary_features") for each in recipe.auxiliary_features]
-    extra = Terms(tuple((Factor.of_column(name, "column"),) for name in names))
+    extra = Terms(tuple((Factor.of_column(name, "column"),) for name in recipe.auxiliary_names))
     if isinstance(recipe.propensity, str):
         if split_formula(recipe.propensity)[0] is not None:
             raise ValueError(f"propensity takes a right-hand side only; got {recipe.propensity!r}.")
@@ -169,13 +170,10 @@ def _model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: 
 
 def _cross_fit(rows: Partitions[Rows], layout: Layout, recipe: Recipe) -> Partitions[Rows]:
     """Give each row a propensity from a classifier that was fitted without it."""
-    chunks = rows.collect(lambda chunk: chunk)
-    slopes, centres = layout.slope_map()
-    design = np.vstack([layout.expand(chunk).times(slopes).dense.T for chunk in chunks]) + centres
-    observed = np.concatenate([np.asarray(chunk.observed) for chunk in chunks])
-    weights = np.concatenate([chunk.weights for chunk in chunks])
-    groups = None if chunks[0].groups is None else np.hstack([c.groups for c in chunks])  # type: ignore[arg-type]
-    n_folds = min(_N_FOLDS, observed.sum(), (~observed).sum())
+    whole, (slopes, centres) = gather(rows), layout.slope_map()
+    design = layout.expand(whole).times(slopes).dense.T + centres
+    observed, weights, groups = np.asarray(whole.observed), whole.weights, whole.groups
+    n_folds = min(N_FOLDS, observed.sum(), (~observed).sum())
     if n_folds < 2:
         raise ValueError("A propensity classifier needs two missing and two observed outcomes.")
 
@@ -206,14 +204,8 @@ def _cross_fit(rows: Partitions[Rows], layout: Layout, recipe: Recipe) -> Partit
             f"The propensity classifier gives probability zero to {n_impossible} outcomes that "
             "were observed, so their weights are infinite. Use a smoother or calibrated one."
         )
-    parts = np.split(propensities, np.cumsum([len(chunk) for chunk in chunks]))
-    return InMemory(
-        [
-            replace(chunk, features={**chunk.features, PROPENSITY: part})
-            for chunk, part in zip(chunks, parts, strict=False)
-        ],
-        recipe.n_jobs,
-    )
+    whole = whole.with_features({PROPENSITY: propensities})
+    return in_chunks(whole, recipe.n_jobs)
 
 
 def _check_positivity(rows: Partitions[Rows]) -> None:

@@ -6,6 +6,7 @@ last place, for arguments and results that are normal numbers.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba.extending import overload
@@ -61,7 +62,7 @@ def normal_cdf_by_erfc(x: float) -> float:
     return math.erfc(-x * 0.5**0.5) / 2
 
 
-_in_kernels = {"strict": False, "jit_options": FORMULA_OPTIONS}
+_in_kernels: dict[str, Any] = {"strict": False, "jit_options": FORMULA_OPTIONS}
 overload(exp, **_in_kernels)(lambda x: exp_by_series)
 overload(log, **_in_kernels)(lambda x: log_by_series)
 overload(normal_cdf, **_in_kernels)(lambda x: normal_cdf_by_erfc)

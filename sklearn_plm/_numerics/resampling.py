@@ -1,4 +1,4 @@
-"""Independent replicates on joblib, with the same results however they are spread out."""
+"""Draws that give the same results however the work is spread out."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -11,7 +11,9 @@ from sklearn_plm._numerics.typing import Array
 
 Result = TypeVar("Result")
 
+N_FOLDS = 5
 _BATCHES_PER_WORKER = 16
+_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 def replicate(
@@ -21,7 +23,7 @@ def replicate(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> list[Result]:
-    """Call `draw` `count` times, each with a generator of its own."""
+    """Call `draw` `count` times on joblib, each with a generator of its own."""
     from tqdm.auto import tqdm
 
     seeds = np.random.SeedSequence(seed).spawn(count)
@@ -35,6 +37,12 @@ def replicate(
             results += batch
             progress.update(len(batch))
     return results
+
+
+def even_draws(count: int, start: float = 0.5) -> Array:
+    """Stand in for uniform draws. These spread evenly over any run of rows, however sorted."""
+    draws = start + _GOLDEN * np.arange(count)
+    return draws - np.floor(draws)
 
 
 def tail_share(null_values: Array, observed: Array | float) -> Array:

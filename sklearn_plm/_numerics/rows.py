@@ -1,12 +1,15 @@
-"""A chunk of rows, as the numerical code sees it."""
+"""Chunks of rows, as the numerical code sees them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
+
+import numpy as np
 
 from sklearn_plm._numerics.block import Block
+from sklearn_plm._numerics.partitions import CHUNK_ROWS, InMemory, Partitions
 from sklearn_plm._numerics.typing import Array
 
 
@@ -70,6 +73,19 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def cases(self) -> Array | float:
+        """The number of independent cases that each row stands for, to divide by."""
+        return 1.0 if self.copies is None else np.where(self.copies > 0, self.copies, 1)
+
+    def with_weight(self) -> Rows:
+        """Return the rows that have a positive weight."""
+        return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+
+    def with_features(self, added: Mapping[str, Array]) -> Rows:
+        """Return the rows with further features."""
+        return replace(self, features={**self.features, **added})
+
     def take(self, index: slice | Array) -> Rows:
         """Return some of the rows."""
 
@@ -96,3 +112,44 @@ class Rows:
                 for nuisance in self.nuisances
             ),
         )
+
+
+def concatenate(chunks: Sequence[Rows]) -> Rows:
+    """Join chunks into one."""
+    first = chunks[0]
+    if len(chunks) == 1:
+        return first
+
+    def join(records: Sequence[Any], field: str) -> Any:
+        parts = [getattr(record, field) for record in records]
+        if parts[0] is None or isinstance(parts[0], float):
+            return parts[0]
+        return np.concatenate(parts)
+
+    nuisances = tuple(
+        replace(
+            parts[0],
+            **{field: join(parts, field) for field in ("score", "weight_slope", "outcome_slope")},
+        )
+        for parts in zip(*(rows.nuisances for rows in chunks), strict=True)
+    )
+    return Rows(
+        {key: np.concatenate([rows.features[key] for rows in chunks]) for key in first.features},
+        join(chunks, "y"),
+        join(chunks, "weights"),
+        join(chunks, "observed"),
+        join(chunks, "copies"),
+        join(chunks, "groups"),
+        nuisances,
+    )
+
+
+def gather(rows: Partitions[Rows]) -> Rows:
+    """Bring all the rows into one chunk in this process."""
+    return concatenate(rows.collect(lambda chunk: chunk))
+
+
+def in_chunks(rows: Rows, n_jobs: int | None = None) -> Partitions[Rows]:
+    """Cut rows into chunks that fit in the cache."""
+    starts = range(0, len(rows), CHUNK_ROWS)
+    return InMemory([rows.take(slice(start, start + CHUNK_ROWS)) for start in starts], n_jobs)

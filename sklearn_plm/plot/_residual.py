@@ -15,8 +15,8 @@ from sklearn_plm._checks.subject import Data, Subject
 from sklearn_plm._design.columns import Column, restore
 from sklearn_plm._design.table import read_table
 from sklearn_plm._lack_of_fit.bins import Bins
-from sklearn_plm._lack_of_fit.pilot import gather
 from sklearn_plm._models.preparation import MODELLED
+from sklearn_plm._numerics.rows import gather
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._reports.tables import critical_value
 from sklearn_plm.plot import _drawing as drawing

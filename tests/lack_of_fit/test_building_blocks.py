@@ -6,12 +6,12 @@ from scipy import integrate, stats
 
 from sklearn_plm._lack_of_fit.bins import Bins, mean_cosines
 from sklearn_plm._lack_of_fit.features import level_indicators
-from sklearn_plm._lack_of_fit.pilot import concatenate, thin
+from sklearn_plm._lack_of_fit.pilot import thin
 from sklearn_plm._lack_of_fit.projection import Projection, dense_columns, leverage_probes
 from sklearn_plm._lack_of_fit.residuals import _binary_slopes, _count_slopes
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.resampling import replicate, tail_share
-from sklearn_plm._numerics.rows import Nuisance, Rows
+from sklearn_plm._numerics.rows import Nuisance, Rows, concatenate
 
 
 def mean_cosine(order, lower, upper):

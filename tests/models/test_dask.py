@@ -80,7 +80,7 @@ class TestOnDask:
         )
 
     def test_arrays_with_a_warm_start(self, data, monkeypatch):
-        monkeypatch.setattr("sklearn_plm._fitting.newton._pilot_rows", lambda problem: 240)
+        monkeypatch.setattr("sklearn_plm._fitting.pilot._rows_wanted", lambda problem: 240)
         X, y = data[["x1", "x2", "w"]].to_numpy(), data.y.to_numpy()
         lazy = da.from_array(X, (500, 2))
         model = Logistic().fit(lazy, da.from_array(y, 700))

@@ -8,8 +8,10 @@ from scipy.special import expit
 from sklearn.model_selection import KFold, cross_val_score
 
 from sklearn_plm import PartiallyLinearLogisticRegressor, PartiallyLinearRegressor
+from sklearn_plm._fitting import newton
+from sklearn_plm._fitting.pilot import pilot_sample
 from sklearn_plm.datasets import make_logistic
-from sklearn_plm.exceptions import ExtrapolationWarning, SeparationWarning
+from sklearn_plm.exceptions import CollinearityWarning, ExtrapolationWarning, SeparationWarning
 
 pytestmark = pytest.mark.usefixtures("strict")
 FORMULA = "y ~ x1 + x2 + s(w)"
@@ -241,8 +243,29 @@ def test_warm_start_and_chunks_change_nothing(monkeypatch):
     model = PartiallyLinearLogisticRegressor("y ~ x1 + C(g) + s(w, k=6)", tol=1e-4)
     expected = model.fit(data).coef_table()
     monkeypatch.setattr("sklearn_plm._design.chunks.CHUNK_ROWS", 700)
-    monkeypatch.setattr("sklearn_plm._fitting.newton._pilot_rows", lambda problem: 600)
+    monkeypatch.setattr("sklearn_plm._fitting.pilot._rows_wanted", lambda problem: 600)
     monkeypatch.setattr("sklearn_plm._fitting.passes._MOST_KEPT_ROWS", 0)
     found = model.set_params(n_jobs=2).fit(data).coef_table()
     assert (abs(found.coef - expected.coef) < 0.02 * expected.se).all()
     assert_allclose(found.se, expected.se, rtol=0.005)
+
+
+def test_a_long_tail_needs_few_passes():
+    data = make_logistic(100_000, "base", 0)
+    model = PartiallyLinearLogisticRegressor(FORMULA).fit(data.assign(w=-np.log(data.w)))
+    assert model.n_iter_ <= 3
+
+
+def test_the_start_stays_small_if_levels_cycle_in_step_with_it(monkeypatch):
+    sizes = []
+    monkeypatch.setattr(newton, "pilot_sample", lambda p: sizes.append(pilot_sample(p).n_rows))
+    data = make_logistic(180_000, "base", 0).assign(g=np.arange(180_000) % 15)
+    PartiallyLinearLogisticRegressor(FORMULA + " + C(g)").fit(data)
+    assert 12_000 < sizes[0] < 40_000
+
+
+def test_separation_is_found_beside_a_column_that_a_smooth_determines(base, model):
+    data = base.assign(rare=(base.y == 0) & (np.arange(len(base)) % 20 == 0))
+    model.set_params(formula=FORMULA + " + I(w ** 2) + rare")
+    with pytest.warns(CollinearityWarning), pytest.warns(SeparationWarning, match="rare"):
+        model.fit(data)

@@ -1,9 +1,14 @@
+from functools import reduce
+from operator import add
+from unittest import mock
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from sklearn_plm._numerics.block import Block
+from sklearn_plm._numerics.clusters import ClusterTotals
 
 
 def random_block(rng, n_rows):
@@ -34,3 +39,23 @@ def test_products_match_the_dense_matrix(seed, n_rows):
     ]
     for found, expected in pairs:
         assert_allclose(found, expected, atol=1e-10)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0, 20]))
+def test_cluster_totals_add_over_chunks(seed, most_unmerged):
+    rng = np.random.default_rng(seed)
+    (block, D), (other, E) = random_block(rng, 30), random_block(rng, 30)
+    groups, weights = rng.integers(0, 12, 30), rng.normal(size=(2, 30))
+
+    def totals(rows):
+        blocks = [
+            Block(*(part[:, rows].copy() for part in (b.dense, b.starts, b.values)), b.n_sparse)
+            for b in (block, other)
+        ]
+        return ClusterTotals.of(groups[rows], blocks, weights[:, rows].copy())
+
+    with mock.patch("sklearn_plm._numerics.clusters._MOST_UNMERGED", most_unmerged):
+        found = reduce(add, map(totals, np.split(np.arange(30), [0, 0, 4, 9, 9, 20])))
+    scores = np.hstack([D * weights[0, :, None], E * weights[1, :, None]])
+    expected = (groups == np.arange(12)[:, None]) @ scores
+    assert_allclose(found.cross_products(), expected.T @ expected, atol=1e-10)
