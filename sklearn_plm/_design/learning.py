@@ -157,11 +157,12 @@ def _survey(
             described[factor.key] = value._replace(codes=np.flatnonzero(np.bincount(value.codes)))
         else:
             described[factor.key] = value.shape[1:]
+    y = observed(chunk.y)
     return _Survey(
         chunk.counts,
-        len(observed(chunk.y).values),
+        len(y.values),
         chunk.y.name,
-        distinct_labels(chunk.y) if is_binary else None,
+        distinct_labels(y) if is_binary else None,
         {name: column.kind for name, column in chunk.columns.items()},
         described,
         {key: Spread.of(values[key]) for key in spread_keys},  # type: ignore[arg-type]

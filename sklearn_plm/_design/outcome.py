@@ -86,7 +86,7 @@ def _check_agreement(given: Column, written: Column) -> None:
 
 def observed(y: Column) -> Column:
     """Return the outcomes that are not missing."""
-    return y if (missing := y.missing()) is None else y.take(~missing)
+    return y if (missing := y.missing()) is None else y.take(np.flatnonzero(~missing))
 
 
 def distinct_labels(y: Column) -> Array:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.passes import WorkingSums
 from sklearn_plm._fitting.record import Aliasing
-from sklearn_plm._numerics.linalg import dependent_columns
+from sklearn_plm._numerics.linalg import compress, dependent_columns
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.protocol import Smoother, Sums
 
@@ -63,7 +62,7 @@ class Coordinates:
         self.dropped: list[int] = []
         self._drop_aliased(smoother.free, gram)
         if size > _MOST_DENSE_COLUMNS:
-            self.transform = sparse.csr_array(self.transform)
+            self.transform = compress(self.transform)
 
     def _drop_aliased(self, free: Array, gram: Array) -> None:
         """Smooths come first in line, so a linear term that one of them contains gives way."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
 from sklearn_plm._fitting.adaptive import adaptive_fit
 from sklearn_plm._fitting.layout import Layout
@@ -15,6 +14,7 @@ from sklearn_plm._fitting.record import Aliasing, Fit
 from sklearn_plm._fitting.sample import Sample
 from sklearn_plm._fitting.sandwich import Meat
 from sklearn_plm._numerics.families import Gaussian
+from sklearn_plm._numerics.linalg import triangle_of
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
 
@@ -30,16 +30,8 @@ class _Triangle:
 
     matrix: Array
 
-    @classmethod
-    def of(cls, matrix: Array) -> _Triangle:
-        width = matrix.shape[1]
-        if len(matrix) < width:
-            matrix = np.vstack([matrix, np.zeros((width - len(matrix), width))])
-        factored = lapack.dgeqrf(matrix, lwork=64 * width, overwrite_a=True)[0]
-        return cls(np.triu(factored[:width]))
-
     def __add__(self, other: _Triangle) -> _Triangle:
-        return _Triangle.of(np.vstack([self.matrix, other.matrix]))
+        return _Triangle(triangle_of(np.vstack([self.matrix, other.matrix])))
 
 
 def least_squares(
@@ -102,7 +94,7 @@ def _factorise(rows: Rows, layout: Layout, transform: Array, level: float) -> _T
     columns = block.times(transform).dense if block.n_sparse else block.dense
     stacked = np.vstack([columns, rows.y - level - layout.offset(rows.features)])
     stacked *= np.sqrt(rows.weights)
-    return _Triangle.of(stacked.T)
+    return _Triangle(triangle_of(stacked.T))
 
 
 def _is_ill(triangle: Array) -> bool:
@@ -125,7 +117,7 @@ def _drop_aliased(triangle: Array, readout: Array) -> tuple[Array, Array, Aliasi
         combinations[-1][kept[: at + 1]] = np.append(multiples, -1.0)
         dropped.append(kept[at])
         kept = np.delete(kept, at)
-        triangle = _Triangle.of(np.delete(triangle, at, axis=1)).matrix
+        triangle = triangle_of(np.delete(triangle, at, axis=1))
     return triangle, kept, Aliasing.of(readout, combinations, dropped)
 
 

@@ -79,7 +79,7 @@ def positivity_totals(rows: Rows) -> Array:
 
 
 def _inverse_propensities(rows: Rows) -> Array:
-    return np.divide(1.0, rows.features[PROPENSITY], out=np.zeros(len(rows)), where=rows.observed)
+    return rows.observed / np.maximum(rows.features[PROPENSITY], 1e-300)
 
 
 def _propensity_score(rows: Rows) -> Array:

@@ -9,9 +9,6 @@ import numpy as np
 from sklearn_plm._numerics.jit import jit
 from sklearn_plm._numerics.typing import Array
 
-# Below this many values, loading the compiled search costs more than it saves.
-_COMPILED_FROM = 8_000
-
 
 @dataclass(frozen=True)
 class Bins:
@@ -80,12 +77,10 @@ class Bins:
         """Return the bin of each value."""
         if self.levels is not None:
             return values.astype(np.intp)
-        if len(values) < _COMPILED_FROM:
-            return np.searchsorted(self.edges, values)
         padded = np.full(1 << len(self.edges).bit_length(), np.inf)
         padded[: len(self.edges)] = self.edges
         codes = np.zeros(len(values), np.intp)
-        _search(padded, np.require(values, float, ["C", "W"]), codes)
+        _search(padded, np.array(values, float), codes)
         return codes
 
     def rank_cosines(self, count: int) -> Array:

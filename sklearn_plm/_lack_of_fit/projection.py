@@ -6,32 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sklearn_plm._numerics.block import RUN, Block
+from sklearn_plm._numerics.linalg import triangle_of
 from sklearn_plm._numerics.typing import Array
 
 # Singular values of the scaled design below this are rounding error.
 _NEGLIGIBLE = 1e-11
 
 
-def dense_columns(block: Block) -> Array:
-    """Return the design matrix as an array of shape (n_columns, n_rows)."""
-    if not block.n_sparse:
-        return block.dense
-    n_dense, n_rows = block.dense.shape
-    columns = np.zeros((block.width + RUN - 1, n_rows))
-    columns[:n_dense] = block.dense
-    each_row = np.arange(n_rows)[:, None]
-    for starts, values in zip(block.starts, block.values, strict=True):
-        columns[starts[:, None] + n_dense + np.arange(RUN), each_row] += values
-    return columns[: block.width]
-
-
 def _decompose(design: Array, weights: Array, norms: Array) -> tuple[Array, Array]:
     """Return the scaled design's singular values, and its directions in the original units."""
     norms = np.where(norms > 0, norms, 1.0)
-    triangle = np.linalg.qr((design * np.sqrt(weights)).T, mode="r")
-    _, singular, directions = np.linalg.svd(triangle / norms)
-    return np.pad(singular, (0, len(design) - len(singular))), directions / norms
+    _, singular, directions = np.linalg.svd(triangle_of((design * np.sqrt(weights)).T) / norms)
+    return singular, directions / norms
 
 
 def leverage_probes(design: Array, weights: Array, count: int) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_plm._fitting.examination import PREDICTOR
 from sklearn_plm._lack_of_fit.features import Features, Members
-from sklearn_plm._lack_of_fit.projection import Projection, dense_columns
+from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.study import Study, scaled
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.rows import Expander, Rows
@@ -78,6 +78,6 @@ def without_far_rows(study: Study, projection: Projection) -> tuple[Study, int]:
 
 
 def _drop_far(rows: Rows, layout: Expander, projection: Projection, limit: float) -> Rows:
-    basis = projection.basis_at(scaled(dense_columns(layout.expand(rows)), rows))
+    basis = projection.basis_at(scaled(layout.expand(rows).to_dense(), rows))
     leverage = np.sum(basis**2, axis=0) * rows.weights / rows.cases
     return replace(rows, weights=rows.weights * (leverage <= limit))

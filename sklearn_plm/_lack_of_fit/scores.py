@@ -21,7 +21,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_plm._lack_of_fit.features import Features, FeatureSums, Members
-from sklearn_plm._lack_of_fit.projection import Projection, dense_columns
+from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.study import Study, scaled
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.rows import Expander, Rows
@@ -153,6 +153,17 @@ def distance_to_fit(
     return float(np.sum((projection.whitener @ sums) ** 2) / (expected or np.inf))
 
 
+class _RowTerms(NamedTuple):
+    """Weighted residual functions, and the projection's basis times the first of them."""
+
+    functions: Array
+    pivots: Array
+
+    @classmethod
+    def of(cls, functions: Array, basis: Array) -> _RowTerms:
+        return cls(functions, basis * functions[0])
+
+
 class _Correction(NamedTuple):
     """The coefficients `a` of one block, on the projection's basis."""
 
@@ -161,11 +172,11 @@ class _Correction(NamedTuple):
     centre: Array
     coef: Array
 
-    def influence(self, columns: Array, basis: Array, functions: Array) -> Array:
+    def influence(self, columns: Array, terms: _RowTerms) -> Array:
         """Return each row's term in the scores, given the block's centred features."""
-        terms = (functions[self.span, None] * columns).reshape(len(self.coef), columns.shape[1])
-        terms -= self.coef @ (basis * functions[0])
-        return terms
+        own = (terms.functions[self.span, None] * columns).reshape(len(self.coef), columns.shape[1])
+        own -= self.coef @ terms.pivots
+        return own
 
 
 def corrected_scores(
@@ -174,29 +185,29 @@ def corrected_scores(
     """Correct each block for the fit. `projection` is weighted by the slope of the pivot."""
     pilot, basis = study.pilot, projection.basis
     deviations = pilot.weights / np.sqrt(pilot.cases)
-    roots = [root * deviations for root in residuals.roots]
+    roots = [_RowTerms.of(root * deviations, basis) for root in residuals.roots]
+    variances = sum(root.functions**2 for root in roots)
+    seen = _RowTerms.of(residuals.values * pilot.weights, basis)
     slopes = residuals.slopes * pilot.weights
     pivot = projection.whitener @ totals.design
     # The pilot's own features look closer to the design than those of the rows it stands for.
     overfit = 0.0 if study.is_complete else 1 / len(pilot) - 1 / study.examination.n_rows
     is_clustered = study.examination.n_groups > 0
-    nuisances = [dense_columns(each.layout.expand(pilot)) for each in pilot.nuisances]
+    nuisances = [each.layout.expand(pilot).to_dense() for each in pilot.nuisances]
 
     results, corrections, gains = [], [], []
     for members, sums in zip(features.blocks, totals.blocks, strict=True):
         span, columns = residuals.span(members), features.columns(members, pilot)
-        sizes = (sum(root[span] ** 2 for root in roots) @ (columns**2).T).ravel()
+        sizes = (variances[span] @ (columns**2).T).ravel()
         centre = np.zeros((len(columns), 1))
         if projection.centring:
             centre[:, 0] = projection.centring * (columns @ pilot.weights) / pilot.weights.sum()
             columns = columns - centre
         sensitive = (slopes[span, None] * columns).reshape(-1, len(pilot))
         correction = _Correction(members, span, centre, sensitive @ basis.T)
-        covariance = reduce(
-            add, (_gram(correction.influence(columns, basis, root)) for root in roots)
-        )
+        covariance = reduce(add, (_gram(correction.influence(columns, root)) for root in roots))
         if nuisances or is_clustered:
-            observed = correction.influence(columns, basis, residuals.values * pilot.weights)
+            observed = correction.influence(columns, seen)
             gains.append(_nuisance_gains(study, nuisances, observed))
             # Keep only what the roots add to the observed terms, which return below.
             covariance = covariance - _gram(observed / np.sqrt(pilot.cases))
@@ -256,13 +267,12 @@ def _sum_clusters(
     position = np.arange(len(rows)), rows.groups % count
     membership = sparse.csr_array((np.ones(len(rows)), position), (len(rows), count))
     block = layout.expand(rows)
-    basis = projection.basis_at(scaled(dense_columns(block), rows))
-    weighted = evaluate(rows, block) * rows.weights
-    designs = [dense_columns(each.layout.expand(rows)) for each in rows.nuisances]
+    basis = projection.basis_at(scaled(block.to_dense(), rows))
+    terms = _RowTerms.of(evaluate(rows, block) * rows.weights, basis)
+    designs = [each.layout.expand(rows).to_dense() for each in rows.nuisances]
     nuisance = _nuisance_scores(rows, designs) @ membership
     return tuple(
-        each.influence(features.columns(each.members, rows) - each.centre, basis, weighted)
-        @ membership
+        each.influence(features.columns(each.members, rows) - each.centre, terms) @ membership
         + gain @ nuisance
         for each, gain in zip(corrections, gains, strict=True)
     )

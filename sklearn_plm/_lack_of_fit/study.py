@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_plm._fitting.examination import PREDICTOR, Examination
 from sklearn_plm._lack_of_fit.bins import Bins
 from sklearn_plm._lack_of_fit.pilot import pilot_size, thin
-from sklearn_plm._lack_of_fit.projection import dense_columns, leverage_probes
+from sklearn_plm._lack_of_fit.projection import leverage_probes
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.families import Family
 from sklearn_plm._numerics.partitions import InMemory, Partitions
@@ -108,7 +108,7 @@ class Study:
     @cached_property
     def design(self) -> Array:
         """The pilot's design matrix, as an array of shape (n_columns, n_rows)."""
-        return scaled(dense_columns(self.block), self.pilot)
+        return scaled(self.block.to_dense(), self.pilot)
 
     @property
     def n_cases(self) -> float:
@@ -192,7 +192,7 @@ class _Importance:
                 rarities.append((variable, 1 / (len(shares) * shares)))
         family = examination.family
         weights = family.working(sample.features[PREDICTOR], sample.y, sample.weights).weights
-        probes = leverage_probes(scaled(dense_columns(block), sample), weights, _N_PROBES)
+        probes = leverage_probes(scaled(block.to_dense(), sample), weights, _N_PROBES)
         importance = cls(examination.layout, family, probes, tuple(rarities))
         uninflated = replace(sample, weights=sample.weights * len(sample) / examination.n_rows)
         means = importance._measure(uninflated, block).mean(axis=1)

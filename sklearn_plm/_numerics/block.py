@@ -100,6 +100,18 @@ class Block:
             _add_quadratic_forms(self.dense, self.starts, self.values, folded, result)
         return result
 
+    def to_dense(self) -> Array:
+        """Return D as an array of shape (width, n_rows)."""
+        if not self.n_sparse:
+            return self.dense
+        n_dense, n_rows = self.dense.shape
+        columns = np.zeros((self.width + _SPARE, n_rows))
+        columns[:n_dense] = self.dense
+        each_row = np.arange(n_rows)[:, None]
+        for starts, values in zip(self.starts, self.values, strict=True):
+            columns[starts[:, None] + n_dense + np.arange(RUN), each_row] += values
+        return columns[: self.width]
+
     def to_sparse(self) -> sparse.csr_array:
         """Return D as a sparse matrix of shape (n_rows, width)."""
         n_dense, n_rows = self.dense.shape
@@ -143,24 +155,20 @@ def _normal_equations(
     top, half = np.zeros((n_left, width + _SPARE)), np.zeros((n_sparse + _SPARE, n_sparse + _SPARE))
     for first in range(0, n_rows, TILE):
         size = min(TILE, n_rows - first)
-        left, right = np.empty((n_left, size)), np.empty((n_dense, size))
+        left = np.empty((n_left, size))
         for j in range(n_dense):
             for i in range(size):
-                right[j, i] = dense[j, np.uint64(first + i)]
-                left[j, i] = right[j, i] * weights[np.uint64(first + i)]
+                left[j, i] = dense[j, np.uint64(first + i)] * weights[np.uint64(first + i)]
         for j in range(len(columns)):
             for i in range(size):
                 left[n_dense + j, i] = columns[j, np.uint64(first + i)]
-        products = np.dot(left, right.T)
-        for j in range(n_left):
-            for k in range(n_dense):
-                top[j, k] += products[j, k]
+        _add_dense_by_dense(left, dense, first, top)
         _add_dense_by_sparse(left, starts, values, first, top, n_dense)
         _add_sparse_by_sparse(starts, values, starts, values, first, size, weights, True, half)
 
     result = np.empty((width + len(columns), width))
     for k in range(width):
-        for j in range(n_dense):
+        for j in range(k if k < n_dense else 0, n_dense):
             result[j, k] = result[k, j] = top[j, k]
         for j in range(len(columns)):
             result[width + j, k] = top[n_dense + j, k]
@@ -168,6 +176,26 @@ def _normal_equations(
         for k in range(n_sparse):
             result[n_dense + j, n_dense + k] = half[j, k] + half[k, j]
     return result
+
+
+@jit
+def _add_dense_by_dense(left: Array, right: Array, first_row: int, out: Array) -> None:
+    """Sum the lower triangle, two by two. On so few rows BLAS takes several times as long."""
+    for j in range(0, len(left), 2):
+        next_j = min(j + 1, len(left) - 1)
+        for k in range(0, min(j + 1, len(right)), 2):
+            next_k = min(k + 1, len(right) - 1)
+            a = b = c = d = 0.0
+            for i in range(left.shape[1]):
+                row = np.uint64(first_row + i)
+                a += left[j, i] * right[k, row]
+                b += left[j, i] * right[next_k, row]
+                c += left[next_j, i] * right[k, row]
+                d += left[next_j, i] * right[next_k, row]
+            out[j, k] += a
+            out[j, next_k] += b * (next_k > k)
+            out[next_j, k] += c * (next_j > j)
+            out[next_j, next_k] += d * (next_j > j and next_k > k)
 
 
 @jit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -40,7 +40,11 @@ class CurveProblem:
     def fit(self, bandwidths: Array) -> tuple[Array, LocalPolynomial]:
         """Return each variable's residual sum of squares, and the smoother."""
         smoother = LocalPolynomial(self.curve, bandwidths)
-        return self.sums.residual_squares(smoother(self.sums.moments)), smoother
+        return self.sums.residual_squares(smoother.fit(*self._detrended)), smoother
+
+    @cached_property
+    def _detrended(self) -> tuple[Array, Array]:
+        return self.curve.detrend(self.sums.moments)
 
     def aic(self, squares: Array, edf: float | Array) -> Array:
         """Return the corrected AIC of Hurvich, Simonoff and Tsai."""

@@ -9,8 +9,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse, special, stats
+from scipy import linalg, special, stats
 
+from sklearn_plm._numerics.linalg import compress
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
@@ -23,6 +24,7 @@ from sklearn_plm._smoothers.local_polynomial import (
     BinnedCurve,
     LocalPolynomial,
     Neighbourhoods,
+    displacements,
 )
 from sklearn_plm._smoothers.protocol import Operator, Probes, Sums, Targets
 from sklearn_plm._smoothers.spread import Spread
@@ -240,7 +242,7 @@ def _left_by(sums: Sums, others: Array, columns: slice) -> Sums:
     moments = sums.moments[columns] - sums.gram[columns] @ others
     gram: Any = sums.gram[columns, columns]
     if len(gram) > _MOST_DENSE_NODES:  # a node shares rows with its neighbours alone
-        gram = sparse.csr_array(gram)
+        gram = compress(gram)
     return Sums(gram, moments, sums.residual_squares(others))
 
 
@@ -264,11 +266,8 @@ def _neighbourhoods(backend: KernelBackend, basis: SmoothBasis, shares: Array) -
 
 def _abramson(axis: Array, shares: Array, period: float | None) -> Array:
     """Return Abramson's factors on the bandwidth: the density to the power −1/2, within reason."""
-    distance = axis - axis[:, None]
-    if period:
-        distance -= period * np.round(distance / period)
     pilot = 0.3 * _robust_sd(axis)
-    density = KERNELS["gaussian"].profile(distance / pilot) @ shares
+    density = KERNELS["gaussian"].profile(displacements(axis, period) / pilot) @ shares
     if not period:  # near an end, part of the kernel lies where there can be no rows
         density /= special.ndtr((axis.max() - axis) / pilot) - special.ndtr(
             (axis.min() - axis) / pilot

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_plm._numerics.jit import jit
 from sklearn_plm._numerics.linalg import positive_solver
 from sklearn_plm._numerics.typing import Array
 
@@ -30,8 +31,6 @@ KERNELS = {
 
 # In rows' worth of information. An empty neighbourhood then falls back on the overall trend.
 _LOCAL_RIDGE = 0.05
-
-Powers = tuple[int, ...]
 
 
 @dataclass(eq=False)
@@ -68,50 +67,61 @@ class Neighbourhoods:
         lines = self.at_nodes([(axis - np.median(axis)) / axis.std() for axis in self.coordinates])
         return np.insert(lines[:, :0] if self.period else lines, 0, 1.0, axis=1)
 
-    def convolve(self, bandwidths: Array, values: Array, wanted: Sequence[Powers]) -> Array:
-        """Return ``Σ_j K(u_j) u_j^powers values_j`` at each node, for each of the `wanted`."""
-        weights = [self._axis_weights(axis, h) for axis, h in enumerate(bandwidths)]
-        result = np.empty((len(wanted), *values.shape))
+    def convolve(self, bandwidths: Array, values: Array, degree: int) -> Array:
+        """Return ``Σ_j K(u_j) u_j^powers values_j``, for all the monomials up to `degree`.
+
+        `values` has a row for each node, and the result the shape (monomial, column, node).
+        """
+        weights = [self._axis_weights(axis, h) for axis, h in enumerate(bandwidths.tolist())]
         if not self.is_grid:
             kernel = np.prod([pair[0] for pair in weights], axis=0)
-            for index, powers in enumerate(wanted):
-                weighted = kernel
-                for axis in np.repeat(np.arange(len(powers)), powers).tolist():
-                    weighted = weighted * weights[axis][1]
-                result[index] = weighted @ values
-            return result
+            distances = [pair[1] for pair in weights]
+            factors = (
+                [distances[axis] for axis, power in enumerate(powers) for _ in range(power)]
+                for powers in _monomials(len(weights), degree)
+            )
+            return np.array([values.T @ reduce(np.multiply, each, kernel) for each in factors])
 
         # A product kernel acts on one axis of a grid at a time, and partial results are shared.
         # Each product moves its axis to the back, which brings the next one to the front.
-        partial: dict[Powers, Array] = {(): values}
-        for index, powers in enumerate(wanted):
-            for axis, matrices in enumerate(weights):
-                if (key := powers[: axis + 1]) not in partial:
-                    matrix = matrices[key[-1]]
-                    partial[key] = partial[key[:-1]].reshape(len(matrix), -1).T @ matrix.T
-            result[index] = partial[powers].reshape(-1, len(values)).T
-        return result
+        partial = [(values, degree)]
+        for matrices in weights:
+            size = matrices.shape[1]
+            partial = [
+                (result, left - power)
+                for part, left in partial
+                for power, result in enumerate(part.reshape(size, -1).T @ matrices[: left + 1])
+            ]
+        return np.array([part for part, _ in partial]).reshape(len(partial), -1, len(values))
 
     def _axis_weights(self, axis: int, bandwidth: float) -> Array:
-        """Return the kernel times each power of distance; off a grid, kernel and distance."""
+        """Return the kernel times each power of distance; off a grid, kernel and distance.
+
+        Each matrix has a column for the node that is being fitted.
+        """
         if (axis, bandwidth) in self._weights:
             return self._weights[axis, bandwidth]
         nodes = self.coordinates[axis]
-        distance = nodes - nodes[:, None]
-        if self.period:
-            distance -= self.period * np.round(distance / self.period)
-        local = bandwidth * self.stretch[axis][:, None]
-        kernel = self.kernel.profile(distance / local)
+        distance, local = displacements(nodes, self.period), bandwidth * self.stretch[axis]
+        weights = np.empty((2 * self.degree + 1 if self.is_grid else 2, *distance.shape))
+        weights[0] = self.kernel.profile(distance / local)
         # In these units one ridge suits every power, however wide the bandwidth.
         distance /= np.minimum(local / self.kernel.reach, 0.3 * (nodes.max() - nodes.min()))
         if self.is_grid:
-            weights = np.array([kernel * distance**power for power in range(2 * self.degree + 1)])
+            for power in range(1, len(weights)):
+                np.multiply(weights[power - 1], distance, out=weights[power])
         else:
-            weights = np.array([kernel, distance])
+            weights[1] = distance
             if len(self._weights) > 4 * len(self.coordinates):
                 del self._weights[next(iter(self._weights))]
         self._weights[axis, bandwidth] = weights
         return weights
+
+
+def displacements(nodes: Array, period: float | None) -> Array:
+    """Return each node less each other one, the short way round if there is a `period`."""
+    distance = nodes[:, None] - nodes
+    return distance - period * np.round(distance / period) if period else distance
 
 
 class BinnedCurve:
@@ -121,9 +131,17 @@ class BinnedCurve:
         self.nodes = nodes
         self.masses = np.maximum(gram.sum(1), 0)
         self.ridge = _LOCAL_RIDGE / max(nodes.degree, 1) * self.masses.sum() / n + 1e-100
-        self.trend = nodes.trend[:, : None if nodes.degree else 1]
-        self.trend_moments = gram @ self.trend
-        self.trend_solver = positive_solver(self.trend.T @ self.trend_moments, 1e-8 * self.ridge)
+        self._trend = nodes.trend[:, : None if nodes.degree else 1]
+        self._trend_moments = gram @ self._trend
+        self._solver = positive_solver(self._trend.T @ self._trend_moments, 1e-8 * self.ridge)
+
+    def detrend(self, moments: Array) -> tuple[Array, Array]:
+        """Split columns of binned sums into their trend at the nodes, and the sums of the rest.
+
+        A local line reproduces any line. Taking the trend out keeps that true after binning.
+        """
+        coef = self._solver(self._trend.T @ moments)
+        return self._trend @ coef, moments - self._trend_moments @ coef
 
 
 class LocalPolynomial:
@@ -139,41 +157,56 @@ class LocalPolynomial:
 
     def __init__(self, curve: BinnedCurve, bandwidths: Array) -> None:
         self._curve, self._bandwidths = curve, bandwidths
-        self._powers, products, index = _monomials(len(bandwidths), curve.nodes.degree)
-        moments = curve.nodes.convolve(bandwidths, curve.masses[:, None], products)[index, :, 0]
-        self._weights = _first_column_of_inverse(moments, curve.ridge)
+        degree = curve.nodes.degree
+        moments = curve.nodes.convolve(bandwidths, curve.masses[:, None], 2 * degree)
+        pairs = _products_of_monomials(len(bandwidths), degree)
+        self._weights = _first_column_of_inverse(moments[pairs, 0], curve.ridge)
         self.self_weights = self._weights[0]
         self.edf = float(self.self_weights @ curve.masses)
 
     def __call__(self, moments: Array) -> Array:
         """Map columns of binned sums to the fit at the nodes."""
-        # A local line reproduces any line. Taking the trend out keeps that true after binning.
-        curve = self._curve
-        trend_coef = curve.trend_solver(curve.trend.T @ moments)
-        rest = moments - curve.trend_moments @ trend_coef
-        local = curve.nodes.convolve(self._bandwidths, rest, self._powers)
-        return curve.trend @ trend_coef + np.einsum("mg,mgt->gt", self._weights, local)
+        return self.fit(*self._curve.detrend(moments))
+
+    def fit(self, trend: Array, rest: Array) -> Array:
+        """Do so for sums that `BinnedCurve.detrend` has split."""
+        nodes = self._curve.nodes
+        local = nodes.convolve(self._bandwidths, rest, nodes.degree)
+        return trend + np.einsum("mg,mtg->tg", self._weights, local).T
 
 
 @lru_cache
-def _monomials(dimension: int, degree: int) -> tuple[list[Powers], list[Powers], Array]:
-    """Return the monomials, their distinct products, and each pair's place among those."""
-    powers = [each for each in product(range(degree + 1), repeat=dimension) if sum(each) <= degree]
-    sums = (np.array(powers)[:, None] + powers).reshape(-1, dimension)
-    products, index = np.unique(sums, axis=0, return_inverse=True)
-    return powers, list(map(tuple, products.tolist())), index.reshape(len(powers), len(powers))
+def _monomials(dimension: int, degree: int) -> list[tuple[int, ...]]:
+    """List the powers of each monomial, in lexical order."""
+    return [each for each in product(range(degree + 1), repeat=dimension) if sum(each) <= degree]
 
 
+@lru_cache
+def _products_of_monomials(dimension: int, degree: int) -> Array:
+    """Return the place of each pair's product among the monomials of twice the degree."""
+    places = {powers: at for at, powers in enumerate(_monomials(dimension, 2 * degree))}
+    powers = np.array(_monomials(dimension, degree))
+    return np.array([[places[tuple(left + right)] for right in powers] for left in powers])
+
+
+@jit
 def _first_column_of_inverse(matrices: Array, ridge: float) -> Array:
     """Solve small symmetric systems, one along the last axis for each node, all at once."""
-    size = len(matrices)
-    for i in range(size):
-        matrices[i, i] += ridge
-    for last in range(size - 1, 0, -1):
-        matrices[last, :last] /= np.maximum(matrices[last, last], ridge)
-        matrices[:last, :last] -= matrices[:last, last, None] * matrices[last, :last]
-    solution = np.empty(matrices.shape[1:])
-    solution[0] = 1 / np.maximum(matrices[0, 0], ridge)
+    size, _, n_nodes = matrices.shape
+    solution, pivots = np.zeros((size, n_nodes)), np.empty(n_nodes)
+    for last in range(size - 1, -1, -1):
+        for node in range(n_nodes):
+            pivots[node] = 1 / (max(matrices[last, last, node], 0.0) + ridge)
+        for j in range(last):
+            for node in range(n_nodes):
+                matrices[last, j, node] *= pivots[node]
+            for i in range(last):
+                for node in range(n_nodes):
+                    matrices[i, j, node] -= matrices[i, last, node] * matrices[last, j, node]
+    for node in range(n_nodes):
+        solution[0, node] = pivots[node]
     for i in range(1, size):
-        solution[i] = -(matrices[i, :i] * solution[:i]).sum(0)
+        for j in range(i):
+            for node in range(n_nodes):
+                solution[i, node] -= matrices[i, j, node] * solution[j, node]
     return solution

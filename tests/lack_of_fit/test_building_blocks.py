@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from sklearn_plm._lack_of_fit.bins import Bins, mean_cosines
 from sklearn_plm._lack_of_fit.features import level_indicators
 from sklearn_plm._lack_of_fit.pilot import thin
-from sklearn_plm._lack_of_fit.projection import Projection, dense_columns, leverage_probes
+from sklearn_plm._lack_of_fit.projection import Projection, leverage_probes
 from sklearn_plm._lack_of_fit.residuals import _binary_slopes, _count_slopes
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.resampling import replicate, tail_share
@@ -88,7 +88,7 @@ def test_dense_columns_match_the_sparse_matrix():
     block = Block(
         rng.random((2, 9)), rng.integers(0, 4, (2, 9), np.uint32), rng.random((2, 9, 4)), 7
     )
-    assert_allclose(dense_columns(block).T, block.to_sparse().toarray())
+    assert_allclose(block.to_dense().T, block.to_sparse().toarray())
 
 
 def test_thinned_rows_estimate_the_sums_of_all_rows():

@@ -29,6 +29,7 @@ def test_products_match_the_dense_matrix(seed, n_rows):
     weights, square = rng.normal(size=n_rows), rng.normal(size=(block.width, block.width))
     pairs = [
         (block.to_sparse().toarray(), D),
+        (block.to_dense().T, D),
         (block.dot(square[0]), D @ square[0]),
         (block.times(square).dense.T, D @ square),
         (block.project(weights[None])[0], weights @ D),
