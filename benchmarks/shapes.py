@@ -65,8 +65,8 @@ class Shape:
         return float(np.sqrt(np.mean((fitted - self.p) ** 2)))
 
 
-def make_shape(name, n):
-    rng = np.random.default_rng([n, SHAPES.index(name)])
+def make_shape(name, n, sample=0):
+    rng = np.random.default_rng([n, SHAPES.index(name), sample])
     x = rng.standard_normal((n, 50 if name == "50 linear columns" else 5))
     w = rng.random((n, 10 if name == "10 smooths" else 2))
     if name == "tied W":

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from sklearn_plm._numerics.block import Block
+from sklearn_plm._numerics.columns import stack_centred
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.runs import RUN
@@ -51,8 +52,8 @@ class LinearTerm:
         is_factor = len(self.keys) == 1 and self.contrasts[0] is not None
         return is_factor and len(self.names) > _MOST_DENSE_DUMMIES
 
-    def columns(self, features: Mapping[str, Array]) -> Array:
-        """Return the columns as the rows of an array; a single one may be a vector."""
+    def columns(self, features: Mapping[str, Array]) -> Iterable[Array]:
+        """Return the term's columns."""
         result = None
         for key, contrast in zip(self.keys, self.contrasts, strict=True):
             part = features[key].T if contrast is None else contrast.T.take(features[key], axis=1)
@@ -62,7 +63,7 @@ class LinearTerm:
                 products = np.multiply(np.atleast_2d(part)[:, None], result, dtype=float)
                 result = products.reshape(len(products) * products.shape[1], part.shape[-1])
         assert result is not None
-        return result
+        return [result] if result.ndim == 1 else result
 
 
 @dataclass(frozen=True)
@@ -185,9 +186,10 @@ class Layout:
     def dense(self, features: Mapping[str, Array], n_rows: int) -> Array:
         """Return the centred dense columns, as the rows of an array."""
         dense = np.empty((len(self.centres), n_rows))
-        dense[: self.has_intercept] = 1.0
-        for term, span in self._dense_terms:
-            np.subtract(term.columns(features), self.centres[span, None], out=dense[span])
+        first = int(self.has_intercept)
+        dense[:first] = 1.0
+        columns = [column for term, _ in self._dense_terms for column in term.columns(features)]
+        stack_centred(columns, self.centres[first:], dense[first:])
         return dense
 
     def offset(self, features: Mapping[str, Array]) -> Array | float:

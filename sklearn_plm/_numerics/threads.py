@@ -23,13 +23,30 @@ def map_in_threads(call: Callable[[Any], Any], items: Sequence[Any], count: int)
     A caller that only waited would wake for each result and take the GIL from those at work.
     joblib's pool also polls for results, which would cost as much as a pass takes.
     """
-    pool = ThreadPoolExecutor(count - 1)
+    to_do, done, n_yielded = enumerate(items), {}, 0
+
+    def help_out() -> None:
+        for at, item in to_do:
+            done[at] = call(item)
+
+    helpers = [_pool(count - 1).submit(help_out) for _ in range(count - 1)]
     try:
-        futures = {at: pool.submit(call, item) for at, item in enumerate(items) if at % count}
-        for at, item in enumerate(items):
-            yield futures.pop(at).result() if at % count else call(item)
+        for at, item in to_do:
+            done[at] = call(item)
+            while n_yielded in done:
+                yield done.pop(n_yielded)
+                n_yielded += 1
     finally:
-        pool.shutdown(cancel_futures=True)
+        list(to_do)  # after an error or Ctrl-C, this leaves the helpers nothing more to do
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    yield from map(done.pop, range(n_yielded, len(items)))
+
+
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size)
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sklearn_plm._numerics.jit import jit
 from sklearn_plm._numerics.typing import Array
 
 _MOST_POINTS = 256
@@ -29,26 +30,26 @@ class Spread:
     @classmethod
     def of(cls, x: Array) -> Spread:
         """Summarise one chunk."""
+        x = x.astype(float, copy=False)
         distinct, stride = _distinct(x[::_STRIDE]) if len(x) >= _MANY_ROWS else x[:0], _STRIDE
         if len(distinct) > _MOST_POINTS:
-            x = np.ascontiguousarray(x)
-            distinct[[0, -1]] = x.min(), x.max()
+            distinct[0], distinct[-1] = _extremes(x)
         else:
             distinct, stride = _distinct(x), 1
         values = distinct
         if len(distinct) > _MOST_POINTS:
             values = distinct[np.arange(_MOST_POINTS) * (len(distinct) - 1) // (_MOST_POINTS - 1)]
-        return cls(
-            values.astype(float), np.full(len(values), stride * len(distinct) / max(len(values), 1))
-        )
+        return cls(values, np.full(len(values), stride * len(distinct) / max(len(values), 1)))
 
     @classmethod
     def merge(cls, parts: Sequence[Spread]) -> Spread:
         """Combine the summaries of several chunks."""
         if len(parts) == 1:
             return parts[0]
-        values, first = np.unique(np.concatenate([p.values for p in parts]), return_index=True)
-        return cls(values, np.concatenate([part.counts for part in parts])[first])
+        values = np.concatenate([part.values for part in parts])
+        order = values.argsort()
+        kept = order[_is_new(values[order])]
+        return cls(values[kept], np.concatenate([part.counts for part in parts])[kept])
 
     @property
     def low(self) -> float:
@@ -79,4 +80,21 @@ class Spread:
 
 def _distinct(x: Array) -> Array:
     ordered = np.sort(x)
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]])
+    return ordered[_is_new(ordered)]
+
+
+def _is_new(ordered: Array) -> Array:
+    is_new = np.ones(len(ordered), bool)
+    np.greater(ordered[1:], ordered[:-1], out=is_new[1:])
+    return is_new
+
+
+@jit
+def _extremes(x: Array) -> tuple[float, float]:
+    """Sweep once, four at a time. numpy is slow along a column of a row-major array."""
+    low = high = x[0]
+    last = len(x) - 1
+    for at in range(0, len(x), 4):
+        a, b, c, d = x[at], x[min(at + 1, last)], x[min(at + 2, last)], x[min(at + 3, last)]
+        low, high = min(low, min(min(a, b), min(c, d))), max(high, max(max(a, b), max(c, d)))
+    return low, high
