@@ -3,12 +3,12 @@
 Run `python benchmarks/dependence.py` on a quiet machine. It needs the peers dcor and hyppo.
 """
 
-import time
 from functools import partial
 
 import dcor
 import numpy as np
 from hyppo.independence import Hsic
+from peers import timed
 from scipy.stats import kendalltau
 from simulation import print_table
 from threadpoolctl import threadpool_limits
@@ -20,14 +20,8 @@ STATISTICS = ("tau_star", "hoeffding", "dcor", "hsic")
 
 
 def seconds(function, *arrays):
-    """Return the best processor time of at least two calls, after one that compiles."""
-    function(*(array[:100] for array in arrays))
-    times = []
-    while len(times) < 2 or sum(times) < 0.5:
-        start = time.process_time()
-        function(*arrays)
-        times.append(time.process_time() - start)
-    return min(times)
+    function(*(array[:100] for array in arrays))  # a peer may take seconds to compile
+    return timed(partial(function, *arrays))[0]
 
 
 def normal_pair(rng, n, correlation):

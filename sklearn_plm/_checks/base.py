@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from sklearn_plm._lack_of_fit.misfit import LazyShapes, Shapes
 from sklearn_plm._lack_of_fit.study import NoDesign
 from sklearn_plm._models.estimator import Estimator
 from sklearn_plm._models.pickling import register
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._numerics.resampling import replicate
 from sklearn_plm._numerics.threads import single_threaded_blas
 from sklearn_plm._reports.check_summary import (
@@ -253,7 +253,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
 
     def _check_parameters(self) -> None:
         check_option("on_reject", self.on_reject, ["ignore", "warn", "raise"])
-        check_scalar(self.level, "level", Real, min_val=0, max_val=1, include_boundaries="neither")
+        check_between("level", self.level, 0, 1)
         check_scalar(self.n_resamples, "n_resamples", Integral, min_val=1)
         check_option(
             "calibration", self.calibration, ["auto", "asymptotic", "bootstrap", "permutation"]

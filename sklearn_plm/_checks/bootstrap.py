@@ -1,5 +1,7 @@
 """Calibration by drawing outcomes from the fitted model, and fitting it again to each draw."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -60,7 +62,7 @@ class Resampler:
         covariates: Sequence[Any] | None,
         find: Callable[[Examination], Findings],
         permute: bool,
-    ) -> "Resampler":
+    ) -> Resampler:
         """Prepare for a fitted `estimator`, or refuse if its p-value would be wrong."""
         subject = Subject.of(estimator)
         examination = subject.examine(data, covariates, number_rows=True)

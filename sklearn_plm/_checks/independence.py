@@ -9,7 +9,7 @@ from sklearn_plm._lack_of_fit.findings import Findings
 from sklearn_plm._lack_of_fit.independence import check_independence, dependence_score
 from sklearn_plm._lack_of_fit.misfit import LazyShapes
 from sklearn_plm._lack_of_fit.spectra import SPECTRA
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm.dependence._registry import STATISTICS
 
 
@@ -119,7 +119,7 @@ class ResidualIndependenceTest(BaseCheck):
     def _check_own_parameters(self) -> None:
         check_option("statistic", self.statistic, STATISTICS)
         check_option("residuals", self.residuals, ["quantile", "raw"])
-        check_option("joint", self.joint, [False, True])
+        check_flag("joint", self.joint)
         if self.joint and self.statistic == "hoeffding":
             raise ValueError(
                 "Hoeffding's D is for one covariate at a time, so joint must be False."

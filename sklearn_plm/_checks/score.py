@@ -1,6 +1,6 @@
 """The data-driven efficient score test."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_plm._checks.base import BaseCheck
+from sklearn_plm._checks.covariates import covariate_values
 from sklearn_plm._checks.passage import append_columns
-from sklearn_plm._checks.subject import Subject, covariate_values
+from sklearn_plm._checks.subject import Subject
 from sklearn_plm._design.table import is_dask
 from sklearn_plm._fitting.examination import Examination
 from sklearn_plm._lack_of_fit.data_driven import ScoreSettings, check_scores, component_score
@@ -19,7 +20,7 @@ from sklearn_plm._lack_of_fit.findings import Findings, smallest
 from sklearn_plm._lack_of_fit.misfit import LazyShapes
 from sklearn_plm._lack_of_fit.repair import Repair
 from sklearn_plm._models.pickling import register
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_between, check_flag, check_option
 from sklearn_plm._numerics.typing import Array
 
 _LARGEST_DIMENSION = 50
@@ -206,12 +207,12 @@ class DataDrivenScoreTest(BaseCheck):
         check_option("selection", self.selection, ["T1", "S1", "A1"])
         check_option("basis", self.basis, BASES)
         check_option("error_score", self.error_score, ["adaptive", "gaussian"])
-        check_option("rescale", self.rescale, [False, True])
-        check_option("augment", self.augment, [False, True])
+        check_flag("rescale", self.rescale)
+        check_flag("augment", self.augment)
         check_scalar(
             self.max_dimension, "max_dimension", Integral, min_val=1, max_val=_LARGEST_DIMENSION
         )
-        check_scalar(self.threshold, "threshold", Real, min_val=0, include_boundaries="neither")
+        check_between("threshold", self.threshold, 0)
 
     @property
     def _directions(self) -> Directions:

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from sklearn_plm._checks.foreign import ROW, densify, examine_foreign, linear_predictor
+from sklearn_plm._checks.covariates import numbered, with_covariates
+from sklearn_plm._checks.foreign import densify, examine_foreign, linear_predictor
 from sklearn_plm._design.chunks import Chunk, Request, read_chunks, split, usable_rows
-from sklearn_plm._design.columns import Column
 from sklearn_plm._design.outcome import distinct_labels
 from sklearn_plm._design.table import Table, is_dask, read_table
-from sklearn_plm._design.text import check_labels, not_a_number
-from sklearn_plm._fitting.examination import Covariate, Examination
+from sklearn_plm._fitting.examination import Examination
 from sklearn_plm._lack_of_fit.study import NoDesign
 from sklearn_plm._models import state
 from sklearn_plm._models.base import BaseModel
 from sklearn_plm._models.linear import HomoscedasticLinearRegressor
 from sklearn_plm._models.logistic import PartiallyLinearLogisticRegressor
-from sklearn_plm._numerics.rows import Rows, gather, in_chunks
+from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
 
 
@@ -156,13 +154,13 @@ class Subject:
             seen = None if must_attach else covariates
             examination = self.model._examine(*inner, seen)
             if must_attach or number_rows:
-                examination = _numbered(examination, self._positions(inner, examination))
+                examination = numbered(examination, self._positions(inner, examination))
         else:
             examination = examine_foreign(self.model, *inner)
         if must_attach:
             table = read_table(densify(data.X if covariates else inner.X))
             names = [table.name_of(each, "covariates") for each in covariates or table.names]
-            examination = _with_covariates(examination, [table.column(name) for name in names])
+            examination = with_covariates(examination, [table.column(name) for name in names])
         if examination.weighting == "sampling" and data.sample_weight is not None:
             examination = _without_even_weights(examination)
         return replace(examination, layout=NoDesign()) if self.is_fixed else examination
@@ -190,45 +188,3 @@ def _extreme_weights(rows: Rows) -> set[float]:
 
 def _unweighted(rows: Rows) -> Rows:
     return replace(rows, weights=np.ones(len(rows)))
-
-
-def _numbered(examination: Examination, positions: Array) -> Examination:
-    rows = gather(examination.rows)
-    rows = rows.with_features({ROW: positions})
-    return replace(examination, rows=in_chunks(rows))
-
-
-def _with_covariates(examination: Examination, columns: Sequence[Column]) -> Examination:
-    for column in columns:
-        if column.levels is not None:
-            check_labels(column.name, column.levels, column.kind == "category")
-    keyed = {f"<covariate {column.name}>": column for column in columns}
-    return replace(
-        examination,
-        rows=examination.rows.map(_attach, keyed).cached(),
-        covariates={column.name: Covariate(key, column.levels) for key, column in keyed.items()},
-    )
-
-
-def _attach(rows: Rows, columns: Mapping[str, Column]) -> Rows:
-    index = rows.features[ROW].astype(np.intp)
-    values = {key: covariate_values(each.take(index), each.levels) for key, each in columns.items()}
-    return rows.with_features(values)
-
-
-def covariate_values(column: Column, levels: tuple[object, ...] | None) -> Array:
-    """Return a covariate as numbers, or as codes into `levels`."""
-    if column.missing() is not None or not np.isfinite(column.values).all():
-        raise ValueError(
-            f"The covariate {column.name!r} has missing (NaN) or infinite values. Fill them in, "
-            "or name the others in `covariates`."
-        )
-    if levels is None and column.levels is not None:
-        raise not_a_number(column.name, column.levels)
-    if levels == column.levels:
-        return column.values.astype(float if levels is None else np.intp)
-    codes = pd.Index(levels, dtype=object).get_indexer(labels := column.labels())
-    if (codes < 0).any():
-        unseen = labels[codes < 0].tolist()[0]
-        raise ValueError(f"{column.name!r} holds {unseen!r}, a level that the test did not see.")
-    return codes

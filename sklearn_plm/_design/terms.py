@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from sklearn.utils import check_scalar
 from sklearn_plm._design.expressions import NAMESPACE, column_name, compile_expression
 from sklearn_plm._design.factors import Factor
 from sklearn_plm._design.table import Table
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._smoothers.basis import SmoothTerm
 
 MOST_BASIS_FUNCTIONS = 500
@@ -182,9 +182,7 @@ def _smooth(
             check_scalar(value, f"{option} in {label}", Integral, min_val=lowest, max_val=highest)
     check_option(f"monotone in {label}", term.monotone, (None, "increasing", "decreasing"))
     if term.period is not None:
-        check_scalar(
-            term.period, f"period in {label}", Real, min_val=0, include_boundaries="neither"
-        )
+        check_between(f"period in {label}", term.period, 0)
     if (term.period or term.monotone) and (len(keys) > 1 or (term.period and term.monotone)):
         raise ValueError(f"{label} can be cyclic or monotone only in one covariate, and not both.")
     return Smooth(term, tuple(covariates), by)

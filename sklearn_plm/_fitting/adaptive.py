@@ -12,12 +12,13 @@ _MOST_HELD_OUT = 20_000
 
 
 def adaptive_fit(
-    design: Array, y: Array, ols_coef: Array, copies: Array | None, rng: np.random.Generator
+    design: Array, start: Array, y: Array, copies: Array | None, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Improve on least squares by scoring steps, and return the coefficients and their covariance.
+    """Take scoring steps from least squares, and return the move and the estimate's covariance.
 
     With error score psi, information J and error variance tau, the efficient score of a row v is
     psi(e) (v - mean v) + (e / tau) mean v. The design has a row per case and full rank.
+    `start` holds the least-squares residuals of `y`.
     """
     weights = np.ones(len(y)) if copies is None else copies
     n_cases = weights.sum()
@@ -29,7 +30,7 @@ def adaptive_fit(
     along_mean = n_cases * np.outer(means, means)
     about_mean = np.eye(len(means)) - along_mean
 
-    start = residuals = y - design @ ols_coef
+    residuals = start
     n_free = max(n_cases - len(means), 1)
     information = n_free / max(weights @ start**2, np.finfo(float).tiny)
     shift = np.zeros(len(means))
@@ -48,7 +49,7 @@ def adaptive_fit(
     variance = max(weights @ residuals**2 / n_free, np.finfo(float).tiny)
     inverse = solve_triangular(triangle, np.eye(len(means)))
     relative = np.linalg.inv(information * variance * about_mean + along_mean)
-    return ols_coef + inverse @ shift, variance * inverse @ relative @ inverse.T
+    return inverse @ shift, variance * inverse @ relative @ inverse.T
 
 
 def _held_out_information(

@@ -15,7 +15,7 @@ from sklearn_plm._fitting.sample import Sample
 from sklearn_plm._fitting.sandwich import Meat
 from sklearn_plm._numerics.families import Gaussian
 from sklearn_plm._numerics.linalg import triangle_of
-from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._numerics.rows import Rows, gather
 from sklearn_plm._numerics.typing import Array
 
 GAUSSIAN = Gaussian("identity")
@@ -124,14 +124,9 @@ def _drop_aliased(triangle: Array, readout: Array) -> tuple[Array, Array, Aliasi
 def _gather(
     sample: Sample, layout: Layout, whitening: Array, start: Array
 ) -> tuple[Array, Array, Array, Array | None]:
-    """Return the orthonormal design, the residuals at `start`, zeros and the copies."""
-
-    def scaled(rows: Rows) -> tuple[Array, Array, Array | None]:
-        design = layout.expand(rows).times(whitening).dense
-        residuals = rows.y - layout.offset(rows.features) - start @ design
-        root = np.sqrt(rows.weights) if rows.copies is None else 1.0
-        return (design * root).T, residuals * root, rows.copies
-
-    designs, residuals, copies = zip(*sample.rows.collect(scaled), strict=True)
-    counts = None if copies[0] is None else np.concatenate(copies)
-    return np.vstack(designs), np.concatenate(residuals), np.zeros(len(start)), counts
+    """Return the orthonormal design, the residuals at `start`, the outcome and the copies."""
+    rows = gather(sample.rows)
+    design = layout.expand(rows).times(whitening).dense
+    residuals = rows.y - layout.offset(rows.features) - start @ design
+    root = np.sqrt(rows.weights) if rows.copies is None else 1.0
+    return (design * root).T, residuals * root, rows.y * root, rows.copies

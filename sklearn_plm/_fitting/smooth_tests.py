@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from sklearn_plm._fitting.record import SmoothSums
-from sklearn_plm._numerics.linalg import positive_solver
+from sklearn_plm._numerics.linalg import positive_solver, standardise_in_turn
 from sklearn_plm._numerics.null_laws import cauchy_combination
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.protocol import RIDGE
@@ -25,12 +25,8 @@ def wald_pvalue(statistic: Array | float, df: Array | int, dof: float) -> Array:
 
 def effect_test(sums: SmoothSums, curve: int, scale: float, dof: float) -> tuple[float, float]:
     """Return the statistic and the p-value for the hypothesis that a curve is zero."""
-    squares = (
-        components(sums, curve, sums.moments, scale)[
-            : max(int(min(dof, 1e3)) // _DOF_PER_DIRECTION, 1)
-        ]
-        ** 2
-    )
+    most = max(int(min(dof, 1e3)) // _DOF_PER_DIRECTION, 1)
+    squares = components(sums, curve, sums.moments, scale)[:most] ** 2
     if not len(squares):
         return np.nan, np.nan
     dimensions = np.unique(np.minimum(_DIMENSIONS, len(squares)))
@@ -52,11 +48,5 @@ def components(sums: SmoothSums, curve: int, moments: Array, scale: float) -> Ar
     contrasts = np.eye(len(moments))[own]
     contrasts[:, others] = -carried.T
     covariance = contrasts @ sums.meat @ contrasts.T + scale * (carried.T * penalty) @ carried
-
-    factor, kept = np.zeros(covariance.shape), []
-    for index, floor in enumerate(1e-7 * sums.meat.diagonal()[own]):
-        column = covariance[index] - factor @ factor[index]
-        if column[index] > floor:  # or else the rows cannot tell it from the directions before
-            factor[:, index] = column / np.sqrt(column[index])
-            kept.append(index)
-    return linalg.solve_triangular(factor[kept][:, kept], (contrasts @ moments)[kept], lower=True)
+    floors = 1e-7 * sums.meat.diagonal()[own]
+    return standardise_in_turn(contrasts @ moments, covariance, floors)[0]

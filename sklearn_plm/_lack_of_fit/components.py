@@ -49,7 +49,8 @@ class Choices:
         for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
             components, kept = orthonormalise(block)
             if block.clusters is not None:  # as in Hotelling's test
-                components = _studentise(components, *[block.clusters.shape[1]] * 2)
+                n_clusters = block.clusters.shape[1]
+                components = _studentise(components, n_clusters - 1, n_clusters)
             elif residual_sum is not None:
                 components = _studentise(components, *residual_sum)
             count = len(components)

@@ -13,8 +13,10 @@ from sklearn_plm._lack_of_fit.features import Features, level_indicators
 from sklearn_plm._lack_of_fit.order_selection import Selection
 from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.refit import NO_FEATURES, Refit, is_interpolated, leverages
-from sklearn_plm._lack_of_fit.scores import Residuals, Totals, corrected_scores, sum_residuals
-from sklearn_plm._lack_of_fit.study import Study, scaled
+from sklearn_plm._lack_of_fit.scores import corrected_scores
+from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.totals import Residuals, Totals, sum_residuals
+from sklearn_plm._lack_of_fit.variables import scaled
 from sklearn_plm._lack_of_fit.variances import error_variances
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.rows import Expander, Rows

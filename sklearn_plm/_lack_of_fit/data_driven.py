@@ -17,8 +17,9 @@ from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.refit import without_far_rows
 from sklearn_plm._lack_of_fit.repair import Repair
 from sklearn_plm._lack_of_fit.residuals import likelihood_residuals
-from sklearn_plm._lack_of_fit.scores import corrected_scores, sum_residuals
+from sklearn_plm._lack_of_fit.scores import corrected_scores
 from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.totals import sum_residuals
 from sklearn_plm._lack_of_fit.variances import count_dispersion
 from sklearn_plm._numerics.typing import Array
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.linalg import lapack
 
 from sklearn_plm._fitting.examination import PREDICTOR
 from sklearn_plm._lack_of_fit.features import Features, level_indicators, paired_covariates
 from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.scores import BlockScore
-from sklearn_plm._lack_of_fit.study import Study, Variable, scaled
+from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.variables import Variable, scaled
+from sklearn_plm._numerics.linalg import standardise_in_turn
 from sklearn_plm._numerics.typing import Array
 
 # A direction with less than this share of its variance left is one that the model already spans.
@@ -98,13 +99,4 @@ class Directions:
 
 def orthonormalise(block: BlockScore) -> tuple[Array, Array]:
     """Standardise each score given the earlier ones. Return them, and which features gave them."""
-    kept = np.flatnonzero(block.covariance.diagonal() > _SPANNED * block.sizes)
-    while len(kept):
-        factor, failed = lapack.dpotrf(block.covariance[kept[:, None], kept], lower=True)
-        spanned = factor.diagonal() ** 2 <= _SPANNED * block.sizes[kept]
-        if failed:
-            spanned[failed - 1] = True
-        if not spanned.any():
-            return lapack.dtrtrs(factor, block.score[kept], lower=True)[0], kept
-        kept = np.delete(kept, spanned.argmax())
-    return np.empty(0), kept
+    return standardise_in_turn(block.score, block.covariance, _SPANNED * block.sizes)

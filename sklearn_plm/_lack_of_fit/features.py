@@ -12,7 +12,8 @@ import numpy as np
 
 from sklearn_plm._fitting.examination import PREDICTOR
 from sklearn_plm._lack_of_fit.bins import Bins
-from sklearn_plm._lack_of_fit.study import Study, Variable, scaled
+from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.variables import Variable, scaled
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
 

@@ -13,15 +13,10 @@ from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.ranks import rank_residuals
 from sklearn_plm._lack_of_fit.refit import without_far_rows
 from sklearn_plm._lack_of_fit.residuals import DEPTH, quantile_residuals
-from sklearn_plm._lack_of_fit.scores import (
-    Residuals,
-    Totals,
-    corrected_scores,
-    distance_to_fit,
-    sum_residuals,
-)
+from sklearn_plm._lack_of_fit.scores import corrected_scores
 from sklearn_plm._lack_of_fit.spectra import SPECTRA, Spectrum, cosine_weights
 from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.totals import Residuals, Totals, distance_to_fit, sum_residuals
 from sklearn_plm._lack_of_fit.variances import count_dispersion
 from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_sf
 from sklearn_plm._numerics.typing import Array
@@ -75,12 +70,9 @@ def dependence_score(examination: Examination, statistic: str) -> float:
     features = _tabulate(study, spectrum)
     totals = sum_residuals(study, features, residuals.evaluate, residuals.mean)
     weights = _scales(study, spectrum)[:, None]
-    return sum(
-        float(
-            np.sum((sums[residuals.span(members)] * weights[: residuals.tested[len(members)]]) ** 2)
-        )
-        for members, sums in zip(features.blocks, totals.blocks, strict=True)
-    )
+    blocks = zip(features.blocks, totals.blocks, strict=True)
+    tested = (sums[residuals.span(members)] for members, sums in blocks)
+    return float(sum(np.sum((sums * weights[: len(sums)]) ** 2) for sums in tested))
 
 
 def _prior(members: Members, study: Study) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 
 from sklearn_plm._lack_of_fit.bins import Bins
 from sklearn_plm._lack_of_fit.features import Features, Members
-from sklearn_plm._lack_of_fit.scores import Residuals, Totals
 from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.totals import Residuals, Totals
 from sklearn_plm._numerics.linalg import solve
 from sklearn_plm._numerics.typing import Array
 

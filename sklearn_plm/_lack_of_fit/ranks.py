@@ -8,8 +8,8 @@ from sklearn_plm._lack_of_fit.bins import Bins
 from sklearn_plm._lack_of_fit.projection import Projection
 from sklearn_plm._lack_of_fit.refit import NO_FEATURES, Refit, is_interpolated
 from sklearn_plm._lack_of_fit.residuals import DEPTH, PAIR_DEPTH
-from sklearn_plm._lack_of_fit.scores import Residuals, distance_to_fit, sum_residuals
 from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.totals import Residuals, distance_to_fit, sum_residuals
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array

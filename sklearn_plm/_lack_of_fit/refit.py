@@ -1,5 +1,7 @@
 """Errors of a continuous outcome, about a fit that the tests have moved."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +9,8 @@ import numpy as np
 from sklearn_plm._fitting.examination import PREDICTOR
 from sklearn_plm._lack_of_fit.features import Features, Members
 from sklearn_plm._lack_of_fit.projection import Projection
-from sklearn_plm._lack_of_fit.study import Study, scaled
+from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.variables import scaled
 from sklearn_plm._numerics.block import Block
 from sklearn_plm._numerics.rows import Expander, Rows
 from sklearn_plm._numerics.typing import Array
@@ -34,7 +37,7 @@ class Refit:
             errors -= self.features.combine(members, rows, coef)
         return errors[None]
 
-    def moved(self, step: Array) -> "Refit":
+    def moved(self, step: Array) -> Refit:
         """Move further along the design."""
         return replace(self, coef=step if self.coef is None else self.coef + step)
 

@@ -8,11 +8,11 @@ from scipy import special
 
 from sklearn_plm._fitting.examination import PREDICTOR
 from sklearn_plm._lack_of_fit.bins import mean_cosines
-from sklearn_plm._lack_of_fit.scores import Residuals
 from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.totals import Residuals
 from sklearn_plm._lack_of_fit.variances import outcome_variances
 from sklearn_plm._numerics.block import Block
-from sklearn_plm._numerics.families import Family, Poisson
+from sklearn_plm._numerics.families import Family, Poisson, Working
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.typing import Array
 
@@ -23,7 +23,7 @@ DEPTH, PAIR_DEPTH = 3, 2
 def likelihood_residuals(study: Study, dispersion: float | None) -> Residuals:
     """Return the score of a binary outcome or a count."""
     pilot, family = study.pilot, study.examination.family
-    working = family.working(pilot.features[PREDICTOR], pilot.y, np.ones(len(pilot)))
+    working = _unweighted(family, pilot)
     root = working.gain * np.sqrt(outcome_variances(study, dispersion))
     return Residuals(
         partial(_score, family), working.score[None], working.weights[None], (root[None],)
@@ -37,10 +37,8 @@ def quantile_residuals(study: Study, dispersion: float | None) -> Residuals:
     """
     pilot, family = study.pilot, study.examination.family
     score = likelihood_residuals(study, dispersion)
-    mean = family.link.mean(pilot.features[PREDICTOR])
-    gain = family.working(pilot.features[PREDICTOR], pilot.y, np.ones(len(pilot))).gain
-    regression = _binary_slopes if family.name == "binomial" else _count_slopes
-    ratios = np.vstack([np.ones(len(pilot)), regression(mean) / gain])
+    working = _unweighted(family, pilot)
+    ratios = np.vstack([np.ones(len(pilot)), _slopes(family, working.mean) / working.gain])
     linear = Residuals(
         partial(_linear_parts, family),
         score.values * ratios,
@@ -57,15 +55,22 @@ def quantile_residuals(study: Study, dispersion: float | None) -> Residuals:
     return replace(linear, evaluate=partial(_count_cosines, family), values=values, roots=roots)
 
 
+def _unweighted(family: Family, rows: Rows) -> Working:
+    return family.working(rows.features[PREDICTOR], rows.y, np.ones(len(rows)))
+
+
 def _score(family: Family, rows: Rows, block: Block) -> Array:
-    return family.working(rows.features[PREDICTOR], rows.y, np.ones(len(rows))).score[None]
+    return _unweighted(family, rows).score[None]
 
 
 def _linear_parts(family: Family, rows: Rows, block: Block) -> Array:
     """Return the score, and the cosines' regressions on y. A binary y leaves nothing else."""
-    working = family.working(rows.features[PREDICTOR], rows.y, np.ones(len(rows)))
-    regression = _binary_slopes if family.name == "binomial" else _count_slopes
-    return np.vstack([working.score, regression(working.mean) * (rows.y - working.mean)])
+    working = _unweighted(family, rows)
+    return np.vstack([working.score, _slopes(family, working.mean) * (rows.y - working.mean)])
+
+
+def _slopes(family: Family, mean: Array) -> Array:
+    return _binary_slopes(mean) if family.name == "binomial" else _count_slopes(mean)
 
 
 def _binary_slopes(mean: Array) -> Array:
@@ -77,7 +82,7 @@ def _binary_slopes(mean: Array) -> Array:
 
 
 def _count_cosines(family: Family, rows: Rows, block: Block) -> Array:
-    working = family.working(rows.features[PREDICTOR], rows.y, np.ones(len(rows)))
+    working = _unweighted(family, rows)
     return np.vstack([working.score, _poisson_cosines(rows.y, working.mean)])
 
 

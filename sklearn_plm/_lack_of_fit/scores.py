@@ -11,8 +11,7 @@ from a penalty along with it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import reduce
 from operator import add
 from typing import NamedTuple
@@ -20,69 +19,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sklearn_plm._lack_of_fit.features import Features, FeatureSums, Members
+from sklearn_plm._lack_of_fit.features import Features, Members
 from sklearn_plm._lack_of_fit.projection import Projection
-from sklearn_plm._lack_of_fit.study import Study, scaled
-from sklearn_plm._numerics.block import Block
+from sklearn_plm._lack_of_fit.study import Study
+from sklearn_plm._lack_of_fit.totals import (
+    Evaluate,
+    Residuals,
+    Totals,
+)
+from sklearn_plm._lack_of_fit.variables import scaled
 from sklearn_plm._numerics.rows import Expander, Rows
 from sklearn_plm._numerics.typing import Array
 
-Evaluate = Callable[[Rows, Block], Array]
-
 # Unions of clusters are independent too, so pooling bounds the totals at little cost in accuracy.
 _MOST_CLUSTERS = 1_000
-
-
-@dataclass(frozen=True)
-class Residuals:
-    """Functions of the outcome whose mean is zero at any covariates, if the model is true.
-
-    Arrays have a row for each function, the pivot first, and a column for each row of the pilot.
-
-    Attributes
-    ----------
-    evaluate : callable
-        Computes the functions, given rows and their design matrix.
-    values : array
-        The functions themselves.
-    slopes : array
-        Minus their expected derivatives by the linear predictor.
-    roots : tuple of array
-        Factors whose outer products add up to each row's covariance of the functions.
-    tested : tuple of (int, int, int)
-        The first function to test, and how many of them for a variable and for a pair.
-    mean : float or None
-        Centre the functions over all rows, and then give them this mean.
-    """
-
-    evaluate: Evaluate
-    values: Array
-    slopes: Array
-    roots: tuple[Array, ...]
-    tested: tuple[int, int, int] = (0, 1, 1)
-    mean: float | None = None
-
-    def span(self, members: Members) -> slice:
-        """Return the functions to test against a block."""
-        return slice(self.tested[0], self.tested[0] + self.tested[len(members)])
-
-
-class Totals(NamedTuple):
-    """Weighted sums over all rows, with a row for each residual function.
-
-    Attributes
-    ----------
-    blocks : list of array
-        Each block's features times the functions.
-    design : array
-        The design's columns times the pivot.
-    squares : float
-        The squared pivot.
-    """
-
-    blocks: list[Array]
-    design: Array
-    squares: float
+# Where events are rare, the clusters' totals miss variance that the model expects. In simulations
+# a test that restores none of it is liberal, and one that restores all of it is conservative.
+_TOP_UP = 1 / 3
 
 
 class BlockScore(NamedTuple):
@@ -102,55 +55,6 @@ class BlockScore(NamedTuple):
     covariance: Array
     sizes: Array
     clusters: Array | None = None
-
-
-def sum_residuals(
-    study: Study, features: Features, evaluate: Evaluate, mean: float | None = None
-) -> Totals:
-    """Sum the scores over all rows, with no correction for the fit."""
-    arguments = features, evaluate, mean is not None
-    if study.is_complete:
-        sums, design, moments = _sum_block(study.pilot, study.block, *arguments)
-    else:
-        sums, design, moments = study.rows.sum(_sum_chunk, study.examination.layout, *arguments)
-    blocks = features.split(sums)
-    if mean is None:
-        return Totals(blocks, design[0], moments[0, 0])
-    total, own = moments[1, -1], moments[1, :-1] / moments[1, -1]
-    excess = own - mean
-    return Totals(
-        [block[:-1] - np.outer(excess, block[-1]) for block in blocks],
-        design[0] - excess[0] * design[1],
-        moments[0, 0] + total * (mean**2 - own[0] ** 2),
-    )
-
-
-def _sum_chunk(
-    rows: Rows, layout: Expander, features: Features, evaluate: Evaluate, with_ones: bool
-) -> tuple[FeatureSums, Array, Array]:
-    return _sum_block(rows, layout.expand(rows), features, evaluate, with_ones)
-
-
-def _sum_block(
-    rows: Rows, block: Block, features: Features, evaluate: Evaluate, with_ones: bool
-) -> tuple[FeatureSums, Array, Array]:
-    values = evaluate(rows, block)
-    if with_ones:
-        values = np.vstack([values, np.ones(len(rows))])
-    ends = [0, -1] if with_ones else [0]
-    weighted = values * rows.weights
-    moments = values[ends] @ weighted.T
-    weighted = scaled(weighted, rows)
-    return features.sums(rows, weighted), block.project(weighted[ends]), moments
-
-
-def distance_to_fit(
-    study: Study, residuals: Residuals, projection: Projection, sums: Array
-) -> float:
-    """Measure the design's scores: about one if nothing was fitted, and zero if all of it was."""
-    squares = (study.pilot.weights * residuals.roots[0][0]) ** 2 / study.pilot.cases
-    expected = projection.leverages(squares).sum()
-    return float(np.sum((projection.whitener @ sums) ** 2) / (expected or np.inf))
 
 
 class _RowTerms(NamedTuple):
@@ -186,7 +90,7 @@ def corrected_scores(
     pilot, basis = study.pilot, projection.basis
     deviations = pilot.weights / np.sqrt(pilot.cases)
     roots = [_RowTerms.of(root * deviations, basis) for root in residuals.roots]
-    variances = sum(root.functions**2 for root in roots)
+    variances = np.sum([root.functions**2 for root in roots], axis=0)
     seen = _RowTerms.of(residuals.values * pilot.weights, basis)
     slopes = residuals.slopes * pilot.weights
     pivot = projection.whitener @ totals.design
@@ -225,7 +129,8 @@ def corrected_scores(
     clusters = study.rows.sum(_sum_clusters, *arguments, corrections, gains, count)
     return [
         result._replace(
-            covariance=_gram(total) * count / (count - 1) + _positive_part(result.covariance),
+            covariance=_gram(total) * count / (count - 1)
+            + _TOP_UP * _positive_part(result.covariance),
             clusters=total,
         )
         for result, total in zip(results, clusters, strict=True)

@@ -1,4 +1,4 @@
-"""The part of ``fit`` that all models share, and what they hand to the tests."""
+"""The part of ``fit`` that all models share."""
 
 from __future__ import annotations
 
@@ -17,24 +17,24 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_plm._design.chunks import MISSING_OPTIONS
 from sklearn_plm._design.coding import build_layout
 from sklearn_plm._design.encoder import Encoder, columns_of
-from sklearn_plm._design.factors import Factor
 from sklearn_plm._design.table import Table, read_table
-from sklearn_plm._design.terms import Terms, distinct, split_formula, terms_of_formula
-from sklearn_plm._fitting.examination import PREDICTOR, Covariate, Examination
+from sklearn_plm._design.terms import Terms, split_formula, terms_of_formula
+from sklearn_plm._fitting.examination import Examination
 from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.record import Fit
 from sklearn_plm._fitting.sample import Sample
 from sklearn_plm._models.estimator import Estimator
-from sklearn_plm._models.preparation import MODELLED, Inputs, Prepared, Recipe, prepare
-from sklearn_plm._models.state import FittedState, predictor
+from sklearn_plm._models.examining import examine
+from sklearn_plm._models.preparation import prepare
+from sklearn_plm._models.recipe import MODELLED, Inputs, Prepared, Recipe
+from sklearn_plm._models.state import FittedState
 from sklearn_plm._numerics.families import Family
 from sklearn_plm._numerics.options import check_option
-from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.threads import single_threaded_blas
 from sklearn_plm._reports import advice
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._smoothers.protocol import Backend
-from sklearn_plm._smoothers.spline import SplineBackend, spline_counterparts
+from sklearn_plm._smoothers.spline import SplineBackend
 from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
 
@@ -207,17 +207,6 @@ class BaseModel(Estimator, ABC):
             check_is_fitted(self)
         return self._state
 
-    @property
-    def _has_kernels(self) -> bool:
-        return hasattr(self, "bandwidth_")
-
-    def _read_again(self, inputs: Inputs, missing: str, extra: Sequence[Factor] = ()) -> Prepared:
-        """Encode rows with outcomes as in ``fit``, dealing with gaps as `missing` says."""
-        encoder = self._fitted.encoder
-        recipe = self._recipe(Table(None, encoder.names, encoder.is_named))
-        recipe = replace(recipe, missing=missing, classes=getattr(self, "classes_", False))
-        return prepare(inputs, recipe, encoder.factors, extra, with_spreads=self._has_kernels)
-
     def _examine(
         self,
         X: Any,
@@ -227,44 +216,18 @@ class BaseModel(Estimator, ABC):
         covariates: Sequence[Any] | None = None,
     ) -> Examination:
         """Return the rows of `X` beside their predictions, for testing against `covariates`."""
-        encoder, fit, facts = self._fitted.encoder, self._state.fit, self._state.facts
-        table = encoder.align(X, facts.estimator)
-        names = encoder.columns
-        if covariates is not None:
-            names = tuple(table.name_of(covariate, "covariates") for covariate in covariates)
-        factors = {name: _covariate_factor(encoder, name) for name in names}
-        missing = "ipw" if facts.missing in MODELLED else facts.missing
-        inputs = Inputs(table, y, sample_weight, groups)
-        prepared = self._read_again(inputs, missing, distinct(factors.values()))
-        learned, layout = prepared.learned, fit.layout
-        if self._has_kernels:
-            layout = replace(layout, smooths=spline_counterparts(layout.smooths, learned.spreads))
+        state = self._fitted
+        table = state.encoder.align(X, state.facts.estimator)
+        recipe = self._recipe(Table(None, state.encoder.names, state.encoder.is_named))
+        recipe = replace(recipe, classes=getattr(self, "classes_", False))
         weighting = "none" if sample_weight is None else self.weight_type
-        given, *unused = learned.counts
-        return Examination(
-            prepared.rows.map(_with_predictor, fit).cached(),
-            layout,
-            fit.family,
-            {name: Covariate(f.key, learned.factors[f.key].levels) for name, f in factors.items()},
-            given - sum(unused),
-            weighting if prepared.observed is None else "sampling",
-            learned.n_groups,
-            prepared.influences,
-        )
+        inputs = Inputs(table, y, sample_weight, groups)
+        return examine(state, recipe, inputs, weighting, covariates)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "drop"
         return tags
-
-
-def _covariate_factor(encoder: Encoder, name: str) -> Factor:
-    """Take a column as categorical if the model does, and as it stands otherwise."""
-    return encoder.categorical_factor(name) or Factor.of_column(name, "covariate")
-
-
-def _with_predictor(rows: Rows, fit: Fit) -> Rows:
-    return rows.with_features({PREDICTOR: predictor(fit, rows.features, len(rows))})
 
 
 def _warn_of_trouble(fit: Fit, facts: Facts) -> None:

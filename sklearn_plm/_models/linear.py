@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
-from sklearn.utils import check_scalar
 
 from sklearn_plm._design.table import Table
 from sklearn_plm._design.terms import Terms, terms_of_columns
@@ -17,17 +15,15 @@ from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._fitting.least_squares import GAUSSIAN, least_squares
 from sklearn_plm._fitting.record import Fit
 from sklearn_plm._fitting.sample import Sample
-from sklearn_plm._models import state
-from sklearn_plm._models.preparation import MODELLED, Recipe
-from sklearn_plm._models.reporting import ReportingModel
+from sklearn_plm._models.recipe import MODELLED, Recipe
+from sklearn_plm._models.regression import RegressionModel
 from sklearn_plm._numerics.families import Family
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm._numerics.partitions import InMemory
-from sklearn_plm._numerics.typing import Array
 from sklearn_plm._reports.facts import Facts
 
 
-class HomoscedasticLinearRegressor(RegressorMixin, ReportingModel):
+class HomoscedasticLinearRegressor(RegressionModel):
     """Linear model y = β'v(X) + ε, with ε independent of X and of unknown law.
 
     Parameters
@@ -80,7 +76,6 @@ class HomoscedasticLinearRegressor(RegressorMixin, ReportingModel):
 
     __module__ = "sklearn_plm"
     _WEIGHT_TYPES = ("sampling", "frequency", "precision")
-    score = ReportingModel.score
     fit_intercept: bool
     method: str
 
@@ -98,21 +93,6 @@ class HomoscedasticLinearRegressor(RegressorMixin, ReportingModel):
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
-
-    def predict(self, X: Any) -> Array:
-        """Return the expected outcome.
-
-        Parameters
-        ----------
-        X : array or frame
-            The covariates. A Dask collection gives a lazy Dask array.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            With ``missing="drop"``, NaN for a row that lacks a covariate.
-        """
-        return self._fitted.for_each_row(X, state.predictor)
 
     def predict_interval(
         self, X: Any, confidence_level: float = 0.95, kind: str = "mean", precision: Any = 1.0
@@ -143,7 +123,7 @@ class HomoscedasticLinearRegressor(RegressorMixin, ReportingModel):
 
     def _check_parameters(self, groups: Any) -> None:
         super()._check_parameters(groups)
-        check_scalar(self.fit_intercept, "fit_intercept", (bool, np.bool_))
+        check_flag("fit_intercept", self.fit_intercept)
         check_option("method", self.method, ("ols", "adaptive"))
         if self.weight_type == "precision" and self.missing in MODELLED:
             raise ValueError(
@@ -180,7 +160,3 @@ class HomoscedasticLinearRegressor(RegressorMixin, ReportingModel):
             rng = np.random.default_rng(recipe.seed)
         n = sample.n_rows if self.weight_type == "precision" else sample.n
         return least_squares(sample, layout, n, facts.is_sandwich, rng)
-
-    def _publish(self, fit: Fit, classes: Any) -> None:
-        super()._publish(fit, classes)
-        self.scale_ = float(fit.scale)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -73,13 +72,12 @@ def _totals(
             ends = [
                 total(column._replace(values=v), weights / (upper - lower)) for v in (upper, lower)
             ]
-            totals.append(reduce(np.subtract, ends))
+            totals.append(ends[0] - ends[1])
         else:
             at_levels = [total(_constant(column, level), weights) for level in own]
             totals += [at_level - at_levels[0] for at_level in at_levels[1:]]
-    return weights.sum(), np.array(totals) if totals else np.zeros(
-        (n_effects, 1 + fit.layout.width)
-    )
+    nothing = np.zeros((n_effects, 1 + fit.layout.width))
+    return weights.sum(), np.array(totals) if totals else nothing
 
 
 def _either_side(x: Array) -> tuple[Array, Array]:

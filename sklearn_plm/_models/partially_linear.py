@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,15 +19,15 @@ from sklearn_plm._fitting.problem import Problem
 from sklearn_plm._fitting.record import Fit
 from sklearn_plm._fitting.sample import Sample
 from sklearn_plm._models.curves import curve_table
-from sklearn_plm._models.preparation import Recipe
+from sklearn_plm._models.recipe import Recipe
 from sklearn_plm._models.reporting import ReportingModel
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_between, check_flag, check_option
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._smoothers import bandwidths, spline_tuning
 from sklearn_plm._smoothers.kernel import KernelBackend
-from sklearn_plm._smoothers.local_polynomial import KERNELS
+from sklearn_plm._smoothers.neighbourhoods import KERNELS
 from sklearn_plm._smoothers.protocol import Backend
 from sklearn_plm._smoothers.spline import SplineBackend
 
@@ -185,9 +185,9 @@ class PartiallyLinearModel(ReportingModel):
         super()._check_parameters(groups)
         if self.formula is not None and self.smooth_features is not None:
             raise ValueError("Give either formula or smooth_features, not both.")
-        check_scalar(self.partial_out, "partial_out", (bool, np.bool_))
+        check_flag("partial_out", self.partial_out)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        check_scalar(self.tol, "tol", Real, min_val=0, include_boundaries="neither")
+        check_between("tol", self.tol, 0)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise ValueError(
                 f"n_jobs must be None or an integer other than 0; got {self.n_jobs!r}."
@@ -208,7 +208,7 @@ class PartiallyLinearModel(ReportingModel):
             return SplineBackend(int(self.n_basis), smoothing)
         check_option("kernel", self.kernel, KERNELS)
         check_scalar(self.degree, "degree", Integral, min_val=0, max_val=3)
-        check_scalar(self.adaptive_bandwidth, "adaptive_bandwidth", (bool, np.bool_))
+        check_flag("adaptive_bandwidth", self.adaptive_bandwidth)
         bandwidth = _criterion_or_values("bandwidth", self.bandwidth, bandwidths.CRITERIA)
         if not isinstance(bandwidth, str) and not ((bandwidth > 0) & (bandwidth < np.inf)).all():
             raise ValueError(f"bandwidth must be positive and finite; got {self.bandwidth!r}.")

@@ -2,83 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
-import pandas as pd
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
-from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_plm._design.chunks import Request, read_chunks, usable_rows
-from sklearn_plm._design.coding import build_layout
 from sklearn_plm._design.encoder import columns_of
 from sklearn_plm._design.factors import Factor
 from sklearn_plm._design.learning import Learned, learn
 from sklearn_plm._design.outcome import outcome_columns
-from sklearn_plm._design.table import Table, is_dask
-from sklearn_plm._design.terms import Terms, distinct, split_formula, terms_of_formula
-from sklearn_plm._fitting import missing
-from sklearn_plm._fitting.layout import Layout
-from sklearn_plm._fitting.missing import PROPENSITY, Auxiliary
-from sklearn_plm._numerics.families import Family
-from sklearn_plm._numerics.partitions import Partitions
-from sklearn_plm._numerics.resampling import N_FOLDS
-from sklearn_plm._numerics.rows import Rows, gather, in_chunks
-from sklearn_plm._numerics.typing import Array
-from sklearn_plm._smoothers.protocol import Backend
-from sklearn_plm._smoothers.spline import SplineBackend
-from sklearn_plm.exceptions import PositivityWarning
-
-MODELLED = ("ipw", "aipw", "impute")
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """The arguments of ``fit``."""
-
-    table: Table
-    y: Any = None
-    sample_weight: Any = None
-    groups: Any = None
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """A model's terms and its options for reading data. `classes` is as in `learn`."""
-
-    terms: Terms
-    outcome_code: str | None
-    family: Family
-    backend: Backend
-    classes: Array | bool
-    missing: str
-    propensity: Any
-    auxiliary_names: Sequence[str]
-    has_copies: bool
-    seed: int
-    n_jobs: int | None
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """Rows with their final weights and outcomes.
-
-    Attributes
-    ----------
-    influences : tuple of array
-        One for each of the rows' nuisances.
-    observed : Partitions of Rows or None
-        If missing outcomes were modelled: the rows, with weight on the observed ones alone.
-    """
-
-    learned: Learned
-    rows: Partitions[Rows]
-    influences: tuple[Array, ...] = ()
-    observed: Partitions[Rows] | None = None
+from sklearn_plm._design.table import is_dask
+from sklearn_plm._design.terms import Terms, distinct
+from sklearn_plm._models.missing_outcomes import (
+    auxiliary_terms,
+    model_missing,
+)
+from sklearn_plm._models.recipe import MODELLED, Inputs, Prepared, Recipe
 
 
 def prepare(
@@ -90,7 +27,7 @@ def prepare(
 ) -> Prepared:
     """Encode the rows by the `known` factors and by those to learn, `extra` ones included."""
     terms, table = recipe.terms, inputs.table
-    auxiliary = _auxiliary_terms(table, recipe) if recipe.missing in MODELLED else Terms(())
+    auxiliary = auxiliary_terms(table, recipe) if recipe.missing in MODELLED else Terms(())
     factors = distinct([*known, *terms.factors, *auxiliary.factors, *extra])
     request = Request(columns_of(factors), True, recipe.outcome_code)
     for name in outcome_columns(recipe.outcome_code, table.names):
@@ -111,7 +48,7 @@ def prepare(
     if recipe.family.name == "poisson":
         _check_counts(learned)
     if recipe.missing in MODELLED and learned.counts.missing_outcome:
-        return _model_missing(learned, recipe, auxiliary, is_dask(table.data))
+        return model_missing(learned, recipe, auxiliary, is_dask(table.data))
     return Prepared(learned, learned.rows)
 
 
@@ -119,102 +56,3 @@ def _check_counts(learned: Learned) -> None:
     lowest = min(learned.rows.collect(lambda rows: rows.y.min(initial=0)))
     if lowest < 0:
         raise ValueError(f"The outcome {learned.outcome_name!r} is a count, but holds {lowest:g}.")
-
-
-def _auxiliary_terms(table: Table, recipe: Recipe) -> Terms:
-    """Return the terms that predict whether an outcome is observed."""
-    extra = Terms(tuple((Factor.of_column(name, "column"),) for name in recipe.auxiliary_names))
-    if isinstance(recipe.propensity, str):
-        if split_formula(recipe.propensity)[0] is not None:
-            raise ValueError(f"propensity takes a right-hand side only; got {recipe.propensity!r}.")
-        terms = terms_of_formula(recipe.propensity, table.names).joined(extra)
-        if not terms.has_intercept:
-            raise ValueError("propensity must keep its intercept.")
-        return terms
-    is_model = hasattr(recipe.propensity, "predict_proba") and is_classifier(recipe.propensity)
-    if recipe.propensity is not None and not is_model:
-        raise ValueError(
-            "propensity must be a formula, or a scikit-learn classifier with predict_proba; got "
-            f"{recipe.propensity!r}. Pass known probabilities as sample_weight=1 / probabilities."
-        )
-    return recipe.terms.straightened().joined(extra)
-
-
-def _model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: bool) -> Prepared:
-    def layout_of(terms: Terms) -> Layout:
-        terms = replace(terms, has_intercept=True)
-        return build_layout(terms, learned, SplineBackend(), learned.counts.given)
-
-    rows = learned.rows
-    propensity: Auxiliary | None = None
-    if recipe.propensity is None or isinstance(recipe.propensity, str):
-        propensity = missing.fit_propensity(rows, layout_of(auxiliary))
-        rows = rows.map(missing.with_propensities, propensity).cached()
-    elif on_dask:
-        raise ValueError("On Dask input, propensity must be a formula, not a classifier.")
-    else:
-        rows = _cross_fit(rows, layout_of(auxiliary), recipe)
-    _check_positivity(rows)
-
-    weighted = rows.map(missing.weight_observed, propensity)
-    influences = (propensity.influence,) if propensity else ()
-    if recipe.missing == "ipw":
-        weighted = weighted.cached()
-        return Prepared(learned, weighted, influences, weighted)
-    outcome = missing.fit_outcome(rows, layout_of(recipe.terms.joined(auxiliary)), recipe.family)
-    augment = recipe.missing == "aipw"
-    filled = rows.map(missing.fill_outcomes, outcome, propensity, augment).cached()
-    observed = weighted if augment else rows.map(missing.complete_cases)
-    return Prepared(learned, filled, (outcome.influence, *influences * augment), observed)
-
-
-def _cross_fit(rows: Partitions[Rows], layout: Layout, recipe: Recipe) -> Partitions[Rows]:
-    """Give each row a propensity from a classifier that was fitted without it."""
-    whole, (slopes, centres) = gather(rows), layout.slope_map()
-    design = layout.expand(whole).times(slopes).dense.T + centres
-    observed, weights, groups = np.asarray(whole.observed), whole.weights, whole.groups
-    n_folds = min(N_FOLDS, observed.sum(), (~observed).sum())
-    if n_folds < 2:
-        raise ValueError("A propensity classifier needs two missing and two observed outcomes.")
-
-    classifier = clone(recipe.propensity)
-    unseeded = [
-        k for k, v in classifier.get_params().items() if k.endswith("random_state") and v is None
-    ]
-    classifier.set_params(**dict.fromkeys(unseeded, recipe.seed))
-    is_weighted = np.ptp(weights) > 0
-    if is_weighted and not has_fit_parameter(classifier, "sample_weight"):
-        raise ValueError(
-            f"The rows are weighted, but propensity={classifier} takes no sample_weight."
-        )
-    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
-    splits = splitter(n_folds, shuffle=True, random_state=recipe.seed).split(
-        design, observed, groups
-    )
-    propensities = cross_val_predict(
-        classifier,
-        pd.DataFrame(design, columns=layout.names),
-        observed.astype(int),
-        cv=list(splits),
-        method="predict_proba",
-        params={"sample_weight": weights} if is_weighted else None,
-    )[:, 1]
-    if n_impossible := (propensities[observed] == 0).sum():
-        raise ValueError(
-            f"The propensity classifier gives probability zero to {n_impossible} outcomes that "
-            "were observed, so their weights are infinite. Use a smoother or calibrated one."
-        )
-    whole = whole.with_features({PROPENSITY: propensities})
-    return in_chunks(whole, recipe.n_jobs)
-
-
-def _check_positivity(rows: Partitions[Rows]) -> None:
-    total, unlikely = rows.sum(missing.positivity_totals)
-    if unlikely > 0.01 * total:
-        warnings.warn(
-            f"{unlikely / total:.1%} of the rows have less than a {missing.LOW_PROPENSITY:.0%} "
-            "chance of an observed outcome, so the data say little about rows like them. No "
-            "weight was clipped. Consider restricting the analysis to the other rows.",
-            PositivityWarning,
-            stacklevel=5,
-        )

@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from sklearn_plm._fitting.record import Fit
-from sklearn_plm._models import state
 from sklearn_plm._models.partially_linear import PartiallyLinearModel, documented
+from sklearn_plm._models.regression import RegressionModel
 from sklearn_plm._numerics.families import FAMILIES, Family
 from sklearn_plm._numerics.options import check_option
-from sklearn_plm._numerics.typing import Array
 
 
 @documented(
@@ -21,7 +18,7 @@ from sklearn_plm._numerics.typing import Array
         The identity link for a continuous outcome, or the log link for a count. Counts may be
         overdispersed unless ``cov_type="model"``."""
 )
-class PartiallyLinearRegressor(RegressorMixin, PartiallyLinearModel):
+class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
     """Regressor with E[y] = X'β + m(W), or log E[y] = X'β + m(W), where m is unknown.
 
     Parameters
@@ -44,7 +41,6 @@ class PartiallyLinearRegressor(RegressorMixin, PartiallyLinearModel):
     """
 
     __module__ = "sklearn_plm"
-    score = PartiallyLinearModel.score
     family: str
 
     def __init__(
@@ -74,29 +70,10 @@ class PartiallyLinearRegressor(RegressorMixin, PartiallyLinearModel):
     ) -> None:
         self._store_parameters(locals())
 
-    def predict(self, X: Any) -> Array:
-        """Return the expected outcome.
-
-        Parameters
-        ----------
-        X : array or frame
-            The covariates. A Dask collection gives a lazy Dask array.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            With ``missing="drop"``, NaN for a row that lacks a covariate.
-        """
-        return self._fitted.for_each_row(X, state.mean)
-
     def _family(self) -> Family:
         check_option("family", self.family, ("gaussian", "poisson"))
         family = FAMILIES[self.family]
         return family(family.canonical_link)
-
-    def _publish(self, fit: Fit, classes: Any) -> None:
-        super()._publish(fit, classes)
-        self.scale_ = float(fit.scale)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

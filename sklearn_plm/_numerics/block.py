@@ -7,12 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.runs import RUN, TILE, load, multiply_add, store
+from sklearn_plm._numerics.block_kernels import (
+    SPARE,
+    add_dense_by_sparse,
+    add_quadratic_forms,
+    add_sparse_by_sparse,
+    multiply,
+    normal_equations,
+)
+from sklearn_plm._numerics.runs import RUN
 from sklearn_plm._numerics.typing import Array
-
-# A run may start in the last column, so sums have room for it to spill into.
-_SPARE = RUN - 1
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,10 @@ class Block:
 
     def dot(self, coef: Array) -> Array:
         """Return ``D @ coef`` for a vector."""
-        padded = np.zeros(len(coef) + _SPARE)
-        padded[:-_SPARE] = coef
+        padded = np.zeros(len(coef) + SPARE)
+        padded[:-SPARE] = coef
         result = np.empty(self.dense.shape[1])
-        _multiply(self.dense, self.starts, self.values, padded, result)
+        multiply(self.dense, self.starts, self.values, padded, result)
         return result
 
     def times(self, matrix: Array) -> Block:
@@ -65,16 +69,16 @@ class Block:
     def project(self, columns: Array) -> Array:
         """Return ``columns @ D`` for an array of shape (n_columns, n_rows)."""
         n_dense = len(self.dense)
-        result = np.zeros((len(columns), self.width + _SPARE))
+        result = np.zeros((len(columns), self.width + SPARE))
         result[:, :n_dense] = columns @ self.dense.T
         if self.n_sparse:
             columns = np.ascontiguousarray(columns, dtype=float)
-            _add_dense_by_sparse(columns, self.starts, self.values, 0, result, n_dense)
-        return result[:, :-_SPARE]
+            add_dense_by_sparse(columns, self.starts, self.values, 0, result, n_dense)
+        return result[:, :-SPARE]
 
     def normal_equations(self, weights: Array, columns: Array) -> tuple[Array, Array]:
         """Return ``D' diag(weights) D``, and ``columns @ D`` from the same sweep over the rows."""
-        sums = _normal_equations(self.dense, self.starts, self.values, self.width, weights, columns)
+        sums = normal_equations(self.dense, self.starts, self.values, self.width, weights, columns)
         return sums[: self.width], sums[self.width :]
 
     def cross(self, other: Block, weights: Array) -> Array:
@@ -84,20 +88,20 @@ class Block:
         left = self.project(other.dense * weights).T
         if not other.n_sparse:
             return left
-        sums = np.zeros((self.n_sparse + _SPARE, other.n_sparse + _SPARE))
+        sums = np.zeros((self.n_sparse + SPARE, other.n_sparse + SPARE))
         runs, rows = (self.starts, self.values, other.starts, other.values), (0, len(weights))
-        _add_sparse_by_sparse(*runs, *rows, weights, False, sums)
+        add_sparse_by_sparse(*runs, *rows, weights, False, sums)
         top = other.project(self.dense * weights)[:, len(other.dense) :]
-        return np.hstack([left, np.vstack([top, sums[:-_SPARE, :-_SPARE]])])
+        return np.hstack([left, np.vstack([top, sums[:-SPARE, :-SPARE]])])
 
     def quadratic_form(self, matrix: Array) -> Array:
         """Return the diagonal of ``D @ matrix @ D'``."""
         n_dense = len(self.dense)
         result = np.einsum("ji,ji->i", matrix[:n_dense, :n_dense] @ self.dense, self.dense)
         if self.n_sparse:
-            folded = np.zeros((self.width + _SPARE, self.n_sparse + _SPARE))
-            np.add(matrix[:, n_dense:], matrix[n_dense:].T, out=folded[:-_SPARE, :-_SPARE])
-            _add_quadratic_forms(self.dense, self.starts, self.values, folded, result)
+            folded = np.zeros((self.width + SPARE, self.n_sparse + SPARE))
+            np.add(matrix[:, n_dense:], matrix[n_dense:].T, out=folded[:-SPARE, :-SPARE])
+            add_quadratic_forms(self.dense, self.starts, self.values, folded, result)
         return result
 
     def to_dense(self) -> Array:
@@ -105,7 +109,7 @@ class Block:
         if not self.n_sparse:
             return self.dense
         n_dense, n_rows = self.dense.shape
-        columns = np.zeros((self.width + _SPARE, n_rows))
+        columns = np.zeros((self.width + SPARE, n_rows))
         columns[:n_dense] = self.dense
         each_row = np.arange(n_rows)[:, None]
         for starts, values in zip(self.starts, self.values, strict=True):
@@ -123,146 +127,3 @@ class Block:
         data = np.hstack([self.dense.T, self.values.transpose(1, 0, 2).reshape(n_rows, n_entries)])
         pointers = np.arange(n_rows + 1) * (n_dense + n_entries)
         return sparse.csr_array((data.ravel(), index.ravel(), pointers), (n_rows, self.width))
-
-
-@jit
-def _multiply(dense: Array, starts: Array, values: Array, coef: Array, out: Array) -> None:
-    for row in range(len(out)):
-        out[row] = 0.0
-    for column in range(len(dense)):
-        for row in range(len(out)):
-            out[row] += coef[column] * dense[column, row]
-    # Unsigned, or numba tests for a negative index.
-    first, one, two, three = np.uint64(len(dense)), np.uint64(1), np.uint64(2), np.uint64(3)
-    for run in range(len(starts)):
-        for row in range(len(out)):
-            at = first + starts[run, row]
-            out[row] += (
-                values[run, row, 0] * coef[at]
-                + values[run, row, 1] * coef[at + one]
-                + values[run, row, 2] * coef[at + two]
-                + values[run, row, 3] * coef[at + three]
-            )
-
-
-@jit
-def _normal_equations(
-    dense: Array, starts: Array, values: Array, width: int, weights: Array, columns: Array
-) -> Array:
-    """Return the Gram matrix, with the products of `columns` as further rows."""
-    (n_dense, n_rows), n_left = dense.shape, len(dense) + len(columns)
-    n_sparse = width - n_dense
-    top, half = np.zeros((n_left, width + _SPARE)), np.zeros((n_sparse + _SPARE, n_sparse + _SPARE))
-    for first in range(0, n_rows, TILE):
-        size = min(TILE, n_rows - first)
-        left = np.empty((n_left, size))
-        for j in range(n_dense):
-            for i in range(size):
-                left[j, i] = dense[j, np.uint64(first + i)] * weights[np.uint64(first + i)]
-        for j in range(len(columns)):
-            for i in range(size):
-                left[n_dense + j, i] = columns[j, np.uint64(first + i)]
-        _add_dense_by_dense(left, dense, first, top)
-        _add_dense_by_sparse(left, starts, values, first, top, n_dense)
-        _add_sparse_by_sparse(starts, values, starts, values, first, size, weights, True, half)
-
-    result = np.empty((width + len(columns), width))
-    for k in range(width):
-        for j in range(k if k < n_dense else 0, n_dense):
-            result[j, k] = result[k, j] = top[j, k]
-        for j in range(len(columns)):
-            result[width + j, k] = top[n_dense + j, k]
-    for j in range(n_sparse):
-        for k in range(n_sparse):
-            result[n_dense + j, n_dense + k] = half[j, k] + half[k, j]
-    return result
-
-
-@jit
-def _add_dense_by_dense(left: Array, right: Array, first_row: int, out: Array) -> None:
-    """Sum the lower triangle, two by two. On so few rows BLAS takes several times as long."""
-    for j in range(0, len(left), 2):
-        next_j = min(j + 1, len(left) - 1)
-        for k in range(0, min(j + 1, len(right)), 2):
-            next_k = min(k + 1, len(right) - 1)
-            a = b = c = d = 0.0
-            for i in range(left.shape[1]):
-                row = np.uint64(first_row + i)
-                a += left[j, i] * right[k, row]
-                b += left[j, i] * right[next_k, row]
-                c += left[next_j, i] * right[k, row]
-                d += left[next_j, i] * right[next_k, row]
-            out[j, k] += a
-            out[j, next_k] += b * (next_k > k)
-            out[next_j, k] += c * (next_j > j)
-            out[next_j, next_k] += d * (next_j > j and next_k > k)
-
-
-@jit
-def _add_dense_by_sparse(
-    dense: Array, starts: Array, values: Array, first_row: int, out: Array, first_column: int
-) -> None:
-    """`dense` holds the rows from `first_row` on."""
-    n_rows, width = starts.shape[1], out.shape[1]
-    entries, sums = values.ravel(), out.ravel()
-    for i in range(dense.shape[1]):
-        row = first_row + i
-        for run in range(len(starts)):
-            at = first_column + np.int64(starts[run, np.uint64(row)])
-            own = load(entries, (run * n_rows + row) * RUN)
-            for column in range(len(dense)):
-                store(sums, at, multiply_add(dense[column, i], own, load(sums, at)))
-                at += width
-
-
-@jit
-def _add_sparse_by_sparse(
-    left_starts: Array,
-    left_values: Array,
-    right_starts: Array,
-    right_values: Array,
-    first_row: int,
-    count: int,
-    weights: Array,
-    half: bool,
-    out: Array,
-) -> None:
-    """With `half`, visit each pair of runs once, so that the sum is ``out + out.T``."""
-    n_rows, width = len(weights), out.shape[1]
-    entries, sums = right_values.ravel(), out.ravel()
-    for right in range(len(right_starts)):
-        for left in range(right + 1 if half else len(left_starts)):
-            share = 0.5 if half and left == right else 1.0
-            for row in range(np.uint64(first_row), np.uint64(first_row + count)):
-                own = load(entries, (right * n_rows + np.int64(row)) * RUN)
-                at = np.int64(left_starts[left, row]) * width + right_starts[right, row]
-                weight = share * weights[row]
-                for entry in range(RUN):
-                    factor = weight * left_values[left, row, entry]
-                    store(sums, at, multiply_add(factor, own, load(sums, at)))
-                    at += width
-
-
-@jit
-def _add_quadratic_forms(
-    dense: Array, starts: Array, values: Array, folded: Array, out: Array
-) -> None:
-    """`folded` holds the sparse columns of the matrix plus its transpose."""
-    n_dense, width = len(dense), folded.shape[1]
-    matrix, zeros, totals = folded.ravel(), np.zeros(RUN), np.zeros(RUN)
-    for row in range(len(out)):
-        for right in range(len(starts)):
-            first = np.int64(starts[right, row])
-            total = load(zeros, 0)
-            for column in range(n_dense):
-                total = multiply_add(
-                    dense[column, row], load(matrix, column * width + first), total
-                )
-            for left in range(right + 1):
-                at = (n_dense + np.int64(starts[left, row])) * width + first
-                for entry in range(RUN):
-                    factor = values[left, row, entry] * (0.5 if left == right else 1.0)
-                    total = multiply_add(factor, load(matrix, at + entry * width), total)
-            store(totals, 0, total)
-            for entry in range(RUN):
-                out[row] += totals[entry] * values[right, row, entry]

@@ -30,8 +30,5 @@ def jit(kernel: Kernel) -> Kernel:
 
 
 def formula(function: Kernel) -> Kernel:
-    """Let kernels call `function` on numbers. It stays plain Python, for use on arrays.
-
-    After editing one, delete numba's cache of the kernels that call it.
-    """
+    """Let kernels call `function` on numbers. It stays plain Python, for use on arrays."""
     return register_jitable(**FORMULA_OPTIONS)(function)

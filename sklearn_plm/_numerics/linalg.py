@@ -44,6 +44,29 @@ def compress(matrix: Array) -> sparse.csr_array:
     return sparse.csr_array((matrix[rows, columns], columns, pointers), matrix.shape)
 
 
+def independent_factor(matrix: Array, floors: Array) -> tuple[Array, Array]:
+    """Return a lower Cholesky factor of `matrix`, and the columns that it is for.
+
+    A column is skipped if the earlier ones leave no more of its diagonal entry than its floor.
+    """
+    kept = np.flatnonzero(matrix.diagonal() > floors)
+    while len(kept):
+        factor, failed = lapack.dpotrf(matrix[kept[:, None], kept], lower=True)
+        is_spanned = factor.diagonal() ** 2 <= floors[kept]
+        if failed:
+            is_spanned[failed - 1] = True
+        if not is_spanned.any():
+            return factor, kept
+        kept = np.delete(kept, is_spanned.argmax())
+    return np.empty((0, 0)), kept
+
+
+def standardise_in_turn(scores: Array, covariance: Array, floors: Array) -> tuple[Array, Array]:
+    """Standardise each score given the earlier ones. Return those that vary, and their places."""
+    factor, kept = independent_factor(covariance, floors)
+    return lapack.dtrtrs(factor, scores[kept], lower=True)[0] if len(kept) else scores[kept], kept
+
+
 def dependent_columns(gram: Array, tolerance: float) -> dict[int, Array]:
     """Find each column that earlier ones determine, and the combination that vanishes.
 
@@ -52,20 +75,12 @@ def dependent_columns(gram: Array, tolerance: float) -> dict[int, Array]:
     norms = np.sqrt(gram.diagonal().clip(0))
     norms[norms == 0] = 1.0
     unit = gram / norms / norms[:, None]
-    kept = np.arange(len(gram))
+    _, kept = independent_factor(unit, np.full(len(gram), tolerance))
     found = {}
-    while len(kept):
-        factor, failed = lapack.dpotrf(unit)
-        small = factor.diagonal() ** 2 < tolerance
-        if failed:
-            small[failed - 1 :] = True
-        if not small.any():
-            break
-        at = int(small.argmax())
-        multiples = solve(unit[:at, :at], unit[:at, at])
+    for column in sorted(set(range(len(gram))) - set(kept.tolist())):
+        earlier = kept[kept < column]
+        multiples = solve(unit[earlier[:, None], earlier], unit[earlier, column])
         combination = np.zeros(len(gram))
-        combination[kept[: at + 1]] = np.append(multiples * (abs(multiples) > 1e-5), -1.0)
-        found[int(kept[at])] = combination / norms
-        kept = np.delete(kept, at)
-        unit = np.delete(np.delete(unit, at, 0), at, 1)
+        combination[earlier], combination[column] = multiples * (abs(multiples) > 1e-5), -1.0
+        found[column] = combination / norms
     return found

@@ -2,7 +2,7 @@
 
 A cubic B-spline has four non-zero values in a row, so the hot loops all work in fours, and numba
 does not vectorise such short loops by itself. Positions index a flat, contiguous float array and
-are not checked. After editing this file, delete numba's cache of the kernels that use it.
+are not checked.
 """
 
 from typing import Any

@@ -10,15 +10,13 @@ from scipy import special
 from sklearn_plm._fitting.record import Fit
 from sklearn_plm._fitting.smooth_tests import components
 from sklearn_plm._reports.facts import Facts
+from sklearn_plm._reports.summary import first_few
 
-_MOST_NAMES = 8
 _FEW_GROUPS = 30
 
 
 def _listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(map(repr, names[:_MOST_NAMES])) + more
+    return first_few([repr(name) for name in names])
 
 
 def collinearity(fit: Fit, facts: Facts) -> str | None:

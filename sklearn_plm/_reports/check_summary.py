@@ -1,6 +1,7 @@
 """What a test found, as a table and in words."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,8 @@ import pandas as pd
 from sklearn_plm._lack_of_fit.features import Members
 from sklearn_plm._lack_of_fit.findings import Findings, blamed_block, smallest
 from sklearn_plm._numerics.typing import Array
-from sklearn_plm._reports.summary import Summary
+from sklearn_plm._reports.summary import Summary, first_few
 
-_MOST_NAMES = 8
 _MOST_ROWS = 20
 
 _ASPECTS = {
@@ -137,6 +137,4 @@ def _aspects(findings: Findings, level: float) -> list[str]:
 
 
 def _listed(findings: Findings, chosen: Array) -> str:
-    names = [block_names(findings)[position] for position in np.flatnonzero(chosen)]
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return first_few(list(compress(block_names(findings), chosen)))

@@ -13,16 +13,14 @@ _TREATMENTS = {
     "aipw": "augmented inverse probability weighting",
     "impute": "imputed",
 }
-_RATIOS = {"logit": ("Odds ratios", "odds_ratio"), "log": ("Rate ratios", "rate_ratio")}
 
 
 def summarise(fit: Fit, facts: Facts, confidence_level: float) -> Summary:
     """Gather the facts, the tables and the advice."""
     coefficients = tables.coefficients(fit, confidence_level)
     found = {f"Coefficients, with {100 * confidence_level:g}% intervals": coefficients}
-    if fit.family.link_name in _RATIOS and fit.layout.names:
-        caption, column = _RATIOS[fit.family.link_name]
-        found[caption] = tables.ratios(coefficients, column)
+    if (ratio := tables.RATIO_NAMES.get(fit.family.link_name)) and fit.layout.names:
+        found[f"{ratio}s"] = tables.ratios(coefficients, ratio.lower().replace(" ", "_"))
     if fit.layout.smooths:
         found["Smooth terms"] = tables.smooths(fit)
     return Summary(facts.estimator, _facts(fit, facts), found, advice.notes(fit, facts))

@@ -1,13 +1,14 @@
 """A report that prints well in a terminal and in a notebook."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 
 import pandas as pd
 
 _WIDTH = 88
+_MOST_NAMES = 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,6 +58,12 @@ class Summary:
             f'<div class="tex2jax_ignore mathjax_ignore"><h3>{escape(self.title)}</h3>'
             f"<table>{facts}</table>{tables}{notes}</div>"
         )
+
+
+def first_few(names: Sequence[str]) -> str:
+    """List some of the names, and count the rest."""
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _number(value: float) -> str:

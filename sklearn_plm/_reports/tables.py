@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.utils import check_scalar
 
 from sklearn_plm._fitting.record import Fit
 from sklearn_plm._fitting.smooth_tests import effect_test, wald_pvalue
+from sklearn_plm._numerics.options import check_between
 from sklearn_plm._numerics.typing import Array
+
+# What the exponential of a slope is, by link.
+RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio"}
 
 
 def critical_value(confidence_level: float, dof: float) -> float:
     """Return the multiple of the standard error that gives a two-sided interval."""
-    check_scalar(
-        confidence_level,
-        "confidence_level",
-        Real,
-        min_val=0,
-        max_val=1,
-        include_boundaries="neither",
-    )
+    check_between("confidence_level", confidence_level, 0, 1)
     tail = (1 + confidence_level) / 2
     return float(special.ndtri(tail) if np.isinf(dof) else special.stdtrit(dof, tail))
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from sklearn_plm._numerics.linalg import positive_solver
 from sklearn_plm._numerics.typing import Array
-from sklearn_plm._smoothers.local_polynomial import BinnedCurve, LocalPolynomial, Neighbourhoods
+from sklearn_plm._smoothers.local_polynomial import BinnedCurve, LocalPolynomial
+from sklearn_plm._smoothers.neighbourhoods import Neighbourhoods
 from sklearn_plm._smoothers.protocol import RIDGE, Sums
 
 _LADDER_RATIO = 1.2

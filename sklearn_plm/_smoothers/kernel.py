@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import linalg
 
 from sklearn_plm._numerics.linalg import compress
 from sklearn_plm._numerics.partitions import Partitions
@@ -19,13 +18,9 @@ from sklearn_plm._smoothers.backfitting import Backfitting
 from sklearn_plm._smoothers.bandwidths import CRITERIA, CurveProblem, ladders, search
 from sklearn_plm._smoothers.basis import SmoothBasis, SmoothTerm
 from sklearn_plm._smoothers.kernel_nodes import node_coordinates, place_nodes
-from sklearn_plm._smoothers.local_polynomial import (
-    KERNELS,
-    BinnedCurve,
-    LocalPolynomial,
-    Neighbourhoods,
-    displacements,
-)
+from sklearn_plm._smoothers.local_polynomial import BinnedCurve, LocalPolynomial
+from sklearn_plm._smoothers.neighbourhoods import KERNELS, Neighbourhoods
+from sklearn_plm._smoothers.node_shapes import abramson, node_harmonics, robust_sd
 from sklearn_plm._smoothers.protocol import Operator, Probes, Sums, Targets
 from sklearn_plm._smoothers.spread import Spread
 
@@ -120,7 +115,7 @@ class KernelSmoother:
                 columns = slice(column, column := column + len(masses))
                 parameters = slice(parameter, parameter := parameter + len(term.keys))
                 centring = shares * (not term.has_constant)
-                harmonics = _harmonics(nodes)
+                harmonics = node_harmonics(nodes)
                 self._curves.append(
                     _Curve(nodes, columns, parameters, centring, ladders(nodes), harmonics)
                 )
@@ -140,7 +135,7 @@ class KernelSmoother:
         for curve in self._curves:
             rate = targets.n ** (-1 / (4 + len(curve.rungs)))
             bandwidths += [
-                max(curve.nodes.kernel.reach * rate * _robust_sd(axis), ladder[0])
+                max(curve.nodes.kernel.reach * rate * robust_sd(axis), ladder[0])
                 for axis, ladder in zip(curve.nodes.coordinates, curve.rungs, strict=True)
             ]
         return np.array(bandwidths)
@@ -246,12 +241,6 @@ def _left_by(sums: Sums, others: Array, columns: slice) -> Sums:
     return Sums(gram, moments, sums.residual_squares(others))
 
 
-def _robust_sd(axis: Array) -> float:
-    return float(
-        min(axis.std(), np.subtract(*np.quantile(axis, [0.75, 0.25])) / 1.35) or axis.std()
-    )
-
-
 def _neighbourhoods(backend: KernelBackend, basis: SmoothBasis, shares: Array) -> Neighbourhoods:
     coordinates, is_grid = node_coordinates(basis.pieces[0])
     stretch = [np.ones(len(axis)) for axis in coordinates]
@@ -259,32 +248,6 @@ def _neighbourhoods(backend: KernelBackend, basis: SmoothBasis, shares: Array) -
         table = shares.reshape([len(axis) for axis in coordinates]) if is_grid else shares
         for index, axis in enumerate(coordinates):
             margin = np.einsum(table, range(table.ndim), [index]) if is_grid else shares
-            stretch[index] = _abramson(axis, np.maximum(margin, 0), basis.term.period)
+            stretch[index] = abramson(axis, np.maximum(margin, 0), basis.term.period)
     kernel = KERNELS[backend.kernel]
     return Neighbourhoods(coordinates, is_grid, kernel, backend.degree, basis.term.period, stretch)
-
-
-def _abramson(axis: Array, shares: Array, period: float | None) -> Array:
-    """Return Abramson's factors on the bandwidth: the density to the power −1/2, within reason."""
-    pilot = 0.3 * _robust_sd(axis)
-    density = KERNELS["gaussian"].profile(displacements(axis, period) / pilot) @ shares
-    if not period:  # near an end, part of the kernel lies where there can be no rows
-        density /= special.ndtr((axis.max() - axis) / pilot) - special.ndtr(
-            (axis.min() - axis) / pilot
-        )
-    log_density = np.log(density)
-    return np.exp(-0.5 * (log_density - np.average(log_density, weights=shares))).clip(0.2, 5)
-
-
-def _harmonics(nodes: Neighbourhoods) -> Array:
-    """Return the constant, the straight lines, then waves of rising frequency, at the nodes."""
-    if nodes.period:
-        angles = 2 * np.pi * nodes.coordinates[0][:, None] / nodes.period * np.arange(1, 6)
-        waves = np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(len(angles), -1)
-        return np.hstack([nodes.trend, waves])
-    ranks = nodes.at_nodes([(stats.rankdata(axis) - 0.5) / len(axis) for axis in nodes.coordinates])
-    dimension = ranks.shape[1]
-    orders = product(range({1: 11, 2: 6, 3: 4}.get(dimension, 3)), repeat=dimension)
-    lowest = sorted((o for o in orders if sum(o) > 1), key=lambda o: sum(j * j for j in o))[:22]
-    waves = np.cos(np.pi * ranks[:, None] * lowest).prod(2)
-    return np.hstack([nodes.trend, waves])

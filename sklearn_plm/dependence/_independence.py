@@ -2,12 +2,13 @@
 
 import warnings
 import zlib
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_scalar
 
 from sklearn_plm._numerics.options import check_option
-from sklearn_plm.dependence._arguments import check_count
 from sklearn_plm.dependence._asymptotic import (
     Limit,
     dissimilarity_limit,
@@ -80,7 +81,7 @@ def independence_test(
     """
     check_option("statistic", statistic, STATISTICS)
     check_option("calibration", calibration, ("auto", "asymptotic", "permutation"))
-    check_count("n_resamples", n_resamples, 1)
+    check_scalar(n_resamples, "n_resamples", Integral, min_val=1)
     rng = _check_random_state(random_state)
     sample = check_sample(x, y, None, min_rows=5)
     if statistic == "tau_star" and not sample.is_scalar:

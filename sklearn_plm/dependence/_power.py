@@ -5,7 +5,7 @@ import math
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from sklearn_plm.dependence._arguments import check_between
+from sklearn_plm._numerics.options import check_between
 
 
 def tau_star_power(tau: float, n: float, sigma: float, level: float = 0.05) -> float:

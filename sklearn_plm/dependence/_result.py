@@ -6,7 +6,7 @@ from functools import cached_property
 
 from scipy.special import ndtri
 
-from sklearn_plm.dependence._arguments import check_between
+from sklearn_plm._numerics.options import check_between
 from sklearn_plm.dependence._projection import projection_sigma
 from sklearn_plm.dependence._samples import Sample
 

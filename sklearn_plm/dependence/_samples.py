@@ -1,5 +1,7 @@
 """Checking paired observations and putting them in one form."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,7 @@ class Sample(NamedTuple):
         """Whether x and y each have one column."""
         return self.x.shape[1] == self.y.shape[1] == 1
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array) -> Sample:
         """Return some of the rows."""
         return Sample(self.x[rows], self.y[rows], self.weights[rows])
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 
 from sklearn_plm._fitting.layout import Layout
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._numerics.typing import Array
+from sklearn_plm._reports.tables import RATIO_NAMES
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
 from sklearn_plm.plot._source import Origins, own_subject
@@ -20,7 +19,6 @@ from sklearn_plm.plot._source import Origins, own_subject
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio"}
 # A ratio beyond this, or its inverse, runs off the axis instead of flattening all the others.
 _LARGEST_RATIO = 1e6
 
@@ -112,7 +110,7 @@ class CoefficientDisplay:
         table = table.rename(columns={"coef": "estimate"}, index=origins.name)
         steps = _steps({} if per is None else per, list(table.index))
         table = table.mul(steps, axis=0)
-        if ratio := _RATIO_NAMES.get(fit.family.link_name):
+        if ratio := RATIO_NAMES.get(fit.family.link_name):
             with np.errstate(over="ignore"):
                 table = np.exp(table)
         troubles = [fit.aliasing.involved[slopes], fit.separated[slopes]]
@@ -224,8 +222,7 @@ def _steps(per: Any, names: Sequence[str]) -> list[float]:
         raise TypeError(f"per must be a dict from names to positive numbers; got {per!r}.")
     for name, step in per.items():
         check_option("A key of per", name, names)
-        limits = {"min_val": 0, "max_val": np.inf, "include_boundaries": "neither"}
-        check_scalar(step, f"per[{name!r}]", Real, **limits)
+        check_between(f"per[{name!r}]", step, 0)
     return [per.get(name, 1) for name in names]
 
 

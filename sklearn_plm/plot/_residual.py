@@ -7,21 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.utils import check_scalar
 
-from sklearn_plm._checks.foreign import ROW
-from sklearn_plm._checks.subject import Data, Subject
-from sklearn_plm._design.columns import Column, restore
+from sklearn_plm._checks.subject import Data
+from sklearn_plm._design.columns import Column
 from sklearn_plm._design.table import read_table
-from sklearn_plm._lack_of_fit.bins import Bins
-from sklearn_plm._models.preparation import MODELLED
-from sklearn_plm._numerics.rows import gather
-from sklearn_plm._numerics.typing import Array
 from sklearn_plm._reports.tables import critical_value
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
-from sklearn_plm.plot._source import in_memory, own_subject, read_weights
+from sklearn_plm.plot._residual_tables import binned_table, qq_table, row_weights
+from sklearn_plm.plot._source import in_memory, own_subject
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -135,7 +130,7 @@ class ResidualDisplay:
         subject = own_subject(estimator)
         model, state, inputs = subject.model, subject.model._fitted, subject.inputs(in_memory(X))
         outcome, mean = model._outcome_and_mean(inputs, y)
-        weights, weight_type = _weights(model, Data(inputs, y, sample_weight), outcome + mean)
+        weights, weight_type = row_weights(model, Data(inputs, y, sample_weight), outcome + mean)
         is_binary = state.facts.event is not None
         column = Column("Fitted probability" if is_binary else "Fitted value", mean, "number")
         if against is not None:
@@ -162,8 +157,8 @@ class ResidualDisplay:
         n_bins = n_bins or min(round(n**0.5), _MOST_DEFAULT_BINS)
         parts = (values[in_bins] for values in (outcome - mean, weights, variances))
         return cls(
-            _qq_table(scores, shares, n, confidence_level),
-            _binned_table(column.take(in_bins), n_bins, critical, *parts),
+            qq_table(scores, shares, n, confidence_level),
+            binned_table(column.take(in_bins), n_bins, critical, *parts),
             against=column.name,
             outcome=state.facts.outcome,
             band_name=f"{100 * confidence_level:g}% band",
@@ -198,9 +193,8 @@ class ResidualDisplay:
         return self
 
     def _draw_qq(self, ax: Axes) -> None:
-        expected, residual, lower, upper = self.qq[
-            ["expected", "residual", "lower", "upper"]
-        ].T.values
+        columns = ["expected", "residual", "lower", "upper"]
+        expected, residual, lower, upper = self.qq[columns].T.values
         self.bands_["qq"] = ax.fill_between(expected, lower, upper, color=drawing.PALE_GREY)
         (self.points_["qq"],) = ax.plot(expected, residual, "o", color=drawing.BLUE, markersize=2.5)
         ax.axline((0, 0), slope=1, color=drawing.GREY, linewidth=0.8, zorder=1)
@@ -221,65 +215,3 @@ class ResidualDisplay:
         ax.axhline(0, color=drawing.GREY, linewidth=0.8, zorder=1)
         ax.margins(y=0.15)  # room for the legend
         ax.set_ylabel(f"Mean residual of {relabel(self.outcome, labels)}", **LITERAL)
-
-
-def _weights(model: Any, data: Data, values: Array) -> tuple[Array, str]:
-    """Return the rows' weights, zero where `values` is NaN, and what they mean."""
-    weights = read_weights(read_table(data.X), data.sample_weight)
-    is_missing = np.isnan(values)
-    if model._fitted.facts.missing in MODELLED and is_missing.any() and not is_missing.all():
-        rows = gather(Subject.of(model).examine(data, None, number_rows=True).rows)
-        weights = np.bincount(rows.features[ROW].astype(np.intp), rows.weights, len(weights))
-        return weights, "sampling"
-    return np.where(is_missing, 0.0, weights), model.weight_type
-
-
-def _qq_table(scores: Array, weights: Array, n: float, confidence_level: float) -> pd.DataFrame:
-    """Set sorted scores against normal quantiles, given `n` rows' worth of information."""
-    order = np.argsort(scores)
-    shares = weights[order] / weights.sum()
-    levels = (shares.cumsum() - shares / 2).clip(1e-15, 1 - 1e-15)
-    expected = special.ndtri(levels)
-    shown = np.arange(len(order))
-    if len(order) > drawing.MOST_MARKS:  # evenly along the axis, which keeps the tails whole
-        targets = np.linspace(expected[0], expected[-1], drawing.MOST_MARKS)
-        shown = np.unique(expected.searchsorted(targets))
-    # The k-th smallest of n uniform draws follows the law Beta(k, n + 1 - k).
-    ranks = n * levels[shown] + 0.5
-    lower, upper = (
-        special.ndtri(special.betaincinv(ranks, n + 1 - ranks, (1 + sign * confidence_level) / 2))
-        for sign in (-1, 1)
-    )
-    return pd.DataFrame(
-        {
-            "expected": expected[shown],
-            "residual": scores[order][shown],
-            "lower": lower,
-            "upper": upper,
-        }
-    )
-
-
-def _binned_table(
-    column: Column, n_bins: int, critical: float, residuals: Array, weights: Array, variances: Array
-) -> pd.DataFrame:
-    """Average the residuals in bins of `column`."""
-    if column.levels is not None or column.kind == "boolean":
-        used, codes = np.unique(column.values, return_inverse=True)
-        positions = pd.Series(column._replace(values=used).labels(), dtype=object)
-        if column.kind == "text":  # its levels come in the order of the rows
-            positions = positions.sort_values()
-    else:
-        if np.isinf(column.values).any():
-            raise ValueError(f"against names {column.name!r}, which contains infinity.")
-        ties = Bins.from_values(column.values, weights, computed=True)
-        codes = ties.code(column.values)
-        if len(ties.values) > n_bins:
-            codes = np.unique(np.floor(n_bins * ties.midranks), return_inverse=True)[1][codes]
-        centres = np.bincount(codes, weights * column.values) / np.bincount(codes, weights)
-        positions = pd.Series(restore(centres, column.kind))
-    totals = np.bincount(codes, weights)
-    means = np.bincount(codes, weights * residuals) / totals
-    margins = critical * np.sqrt(np.bincount(codes, variances)) / totals
-    table = pd.DataFrame({"residual": means, "lower": -margins, "upper": margins})
-    return positions.to_frame("position").join(table).reset_index(drop=True)

@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from sklearn_plm._models.curves import find_smooth
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._curves import Curve, Population, Tracer
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
@@ -125,7 +124,7 @@ class SmoothDisplay:
             The numbers and the artists.
         """
         check_option("scale", scale, ("link", "outcome"))
-        check_scalar(simultaneous, "simultaneous", (bool, np.bool_))
+        check_flag("simultaneous", simultaneous)
         subject = own_subject(estimator)
         state, origins = subject.model._fitted, Origins.of(subject.steps, subject.model)
         smooths = state.fit.layout.smooths
@@ -225,9 +224,8 @@ class SmoothDisplay:
             entries.append(((band, line), f"{text} ({curve.note})" if curve.note else text))
         if self.scale == "link":
             ax.axhline(0, color=drawing.GREY, linewidth=0.8, zorder=1)
-        ax.margins(
-            y=0.05 + 0.03 * min(len(curves), _RUG_ROWS) * len(first.rows)
-        )  # room for the rugs
+        room_for_rugs = 0.03 * min(len(curves), _RUG_ROWS) * len(first.rows)
+        ax.margins(y=0.05 + room_for_rugs)
         ax.set_ylabel(self._quantity(first, labels), **LITERAL)
         has_levels = first.level is not None
         title = f"{relabel(str(first.by), labels)} ({self.band_name})" if has_levels else None

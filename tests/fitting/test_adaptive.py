@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from sklearn_plm import HomoscedasticLinearRegressor
 from sklearn_plm._fitting.adaptive import adaptive_fit
 from sklearn_plm._fitting.error_score import ErrorScore, is_coarse
 
@@ -10,7 +11,8 @@ from sklearn_plm._fitting.error_score import ErrorScore, is_coarse
 def fit(design, y, copies=None):
     root = np.ones(len(y)) if copies is None else np.sqrt(copies)
     ols = np.linalg.lstsq(design * root[:, None], y * root)[0]
-    return ols, *adaptive_fit(design, y, ols, copies, np.random.default_rng(0))
+    move, covariance = adaptive_fit(design, y - design @ ols, y, copies, np.random.default_rng(0))
+    return ols, ols + move, covariance
 
 
 def line(rng, n):
@@ -86,3 +88,11 @@ def test_rounding_is_coarse_if_the_bandwidth_resolves_it(step, expected):
 def test_tiny_samples_give_finite_answers(n):
     rng = np.random.default_rng(n)
     assert all(np.isfinite(part).all() for part in fit(line(rng, n), rng.normal(size=n)))
+
+
+def test_the_estimator_takes_least_squares_for_a_coarsely_rounded_outcome():
+    rng = np.random.default_rng(4)
+    X = rng.random((500, 1))
+    y = np.round(0.3 * X[:, 0] + 0.4 * rng.normal(size=500))
+    adaptive = HomoscedasticLinearRegressor(method="adaptive").fit(X, y)
+    assert_allclose(adaptive.coef_, np.polyfit(X[:, 0], y, 1)[0])
