@@ -1,4 +1,4 @@
-"""Size, power and speed of the two model checks, on the partially linear models."""
+"""Size and power of the two model checks, on the partially linear models."""
 
 from functools import partial
 

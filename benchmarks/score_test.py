@@ -1,4 +1,4 @@
-"""Size, power and speed of the score test and the adaptive estimator, on the linear model."""
+"""Size and power of the score test and the adaptive estimator, on the linear model."""
 
 from functools import partial
 
@@ -255,6 +255,25 @@ def estimator(runs):
     print_table("The adaptive estimator", header, rows, f"The slope, in {2 * runs:,} runs.")
 
 
+def rounded(runs):
+    """The adaptive slope for a whole-number outcome, with exponential errors."""
+
+    def run(n, sd, rng):
+        X = rng.random((n, 1))
+        y = np.round(0.7 * X[:, 0] + sd * rng.exponential(size=n))
+        slope = HomoscedasticLinearRegressor(method="adaptive").fit(X, y).coef_table().iloc[1]
+        return slope["lower"] <= 0.7 <= slope["upper"]
+
+    spreads = 2, 5, 10, 20
+    rows = [
+        [f"{n:,}", *(percent(simulate(partial(run, n, sd), runs, f"{n} {sd}")) for sd in spreads)]
+        for n in (300, 5000)
+    ]
+    note = f"Coverage (%) of the slope's 95% interval, in {runs:,} runs with exponential errors."
+    header = ["n", *(f"sd = {sd}" for sd in spreads)]
+    print_table("The adaptive estimator, with y rounded to whole numbers", header, rows, note)
+
+
 if __name__ == "__main__":
-    sections = size, critical, curves, gain, aspects, hard, estimator
+    sections = size, critical, curves, gain, aspects, hard, estimator, rounded
     main(__doc__, {section.__name__: section for section in sections})

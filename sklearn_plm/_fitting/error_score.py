@@ -109,7 +109,10 @@ def is_coarse(y: Array, residuals: Array, weights: Array, n_cases: float) -> boo
         return False
     step = _quantiles(gaps[gaps > 0][recurs], shares[1:][recurs] * weights.sum(), [0.5])[0]
     _, variance = _moments(residuals, weights / weights.sum())
-    return step > 1.5 * _bandwidth(n_cases) * _location_and_scale(residuals, weights, variance)[1]
+    # The bias must stay below a shrinking standard error, so the limit falls faster than the
+    # bandwidth. Its multiple comes from simulations with exponential errors, the hardest found.
+    limit = 2.5 * _bandwidth(n_cases) ** 2
+    return step > limit * _location_and_scale(residuals, weights, variance)[1]
 
 
 def _bandwidth(n_cases: float) -> float:

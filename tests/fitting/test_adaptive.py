@@ -78,8 +78,8 @@ def test_a_coarse_outcome_gets_least_squares():
     assert_allclose(covariance, variance * np.linalg.inv(design.T @ design))
 
 
-@pytest.mark.parametrize(("step", "expected"), [(0.4, True), (0.1, False), (1e-6, False)])
-def test_rounding_is_coarse_if_the_bandwidth_resolves_it(step, expected):
+@pytest.mark.parametrize(("step", "expected"), [(0.1, True), (0.03, False), (1e-6, False)])
+def test_rounding_is_coarse_if_it_could_bias_the_estimate(step, expected):
     y = step * np.round(np.random.default_rng(6).normal(size=20_000) / step)
     assert is_coarse(y, y, np.ones(len(y)), len(y)) == expected
 
@@ -96,3 +96,14 @@ def test_the_estimator_takes_least_squares_for_a_coarsely_rounded_outcome():
     y = np.round(0.3 * X[:, 0] + 0.4 * rng.normal(size=500))
     adaptive = HomoscedasticLinearRegressor(method="adaptive").fit(X, y)
     assert_allclose(adaptive.coef_, np.polyfit(X[:, 0], y, 1)[0])
+
+
+@pytest.mark.parametrize("sd", [2, 5, 12])
+def test_the_interval_covers_for_a_rounded_and_skewed_outcome(sd):
+    rng, covered = np.random.default_rng(5), []
+    for _ in range(120):
+        X = rng.random((5000, 1))
+        y = np.round(0.7 * X[:, 0] + sd * rng.exponential(size=5000))
+        slope = HomoscedasticLinearRegressor(method="adaptive").fit(X, y).coef_table().iloc[1]
+        covered.append(slope.lower < 0.7 < slope.upper)
+    assert np.mean(covered) > 0.88
