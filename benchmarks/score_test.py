@@ -261,16 +261,20 @@ def rounded(runs):
     def run(n, sd, rng):
         X = rng.random((n, 1))
         y = np.round(0.7 * X[:, 0] + sd * rng.exponential(size=n))
-        slope = HomoscedasticLinearRegressor(method="adaptive").fit(X, y).coef_table().iloc[1]
-        return slope["lower"] <= 0.7 <= slope["upper"]
+        models = HomoscedasticLinearRegressor(method="adaptive"), MODEL
+        slopes = [model.fit(X, y).coef_table().iloc[1] for model in models]
+        return [slope["lower"] <= 0.7 <= slope["upper"] for slope in slopes]
 
-    spreads = 2, 5, 10, 20
     rows = [
-        [f"{n:,}", *(percent(simulate(partial(run, n, sd), runs, f"{n} {sd}")) for sd in spreads)]
+        [f"{n:,}", sd, *map(percent, simulate(partial(run, n, sd), runs, f"{n} {sd}").T)]
         for n in (300, 5000)
+        for sd in (2, 5, 10, 20)
     ]
-    note = f"Coverage (%) of the slope's 95% interval, in {runs:,} runs with exponential errors."
-    header = ["n", *(f"sd = {sd}" for sd in spreads)]
+    note = (
+        f"Coverage (%) of the slope before rounding, in {runs:,} runs with exponential errors. "
+        "With little noise, rounding bends the mean itself, which least squares follows too."
+    )
+    header = ["n", "sd of the errors", "Adaptive", "OLS"]
     print_table("The adaptive estimator, with y rounded to whole numbers", header, rows, note)
 
 

@@ -20,12 +20,17 @@ def stack_centred(columns: Sequence[Array], centres: Array, out: Array) -> None:
     """
     at = 0
     floats = (column.astype(float, copy=False) for column in columns)
-    for _, group in groupby(floats, lambda each: (each.flags.contiguous, each.flags.writeable)):
+    for _, group in groupby(floats, _numba_type):
         alike = list(group)
         for first in range(0, len(alike), _BATCH):
             batch = alike[first : first + _BATCH]
             own = slice(at, at := at + len(batch))
             _subtract(tuple((batch * _BATCH)[:_BATCH]), centres[own], out[own])
+
+
+def _numba_type(column: Array) -> tuple[bool, bool, bool]:
+    flags = column.flags
+    return flags.contiguous, flags.writeable, flags.aligned
 
 
 @jit

@@ -184,7 +184,6 @@ def _lineariser(family: Family) -> Callable[..., tuple[float, float]]:
     inverse, derivative, bounds = link.inverse, link.derivative, link.bounds
     is_canonical = family.is_canonical
 
-    @jit
     def linearise(predictor: Array, y: Array, prior: Array, out: Array) -> tuple[float, float]:
         loss = pearson = 0.0
         for row in range(len(y)):
@@ -202,4 +201,6 @@ def _lineariser(family: Family) -> Callable[..., tuple[float, float]]:
             pearson += prior[row] * residual**2 / variance
         return loss, pearson
 
-    return linearise
+    # numba names cache files after the function, and processes that shared one could mix them up.
+    linearise.__qualname__ = f"linearise_{family.name}_{link.name}"
+    return jit(linearise)
