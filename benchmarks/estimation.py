@@ -1,5 +1,8 @@
 """Coverage, bias and risk of the estimators, by simulation."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from peers import mgcv_fits
@@ -234,7 +237,42 @@ def inference(runs):
     )
 
 
-SECTIONS = {each.__name__: each for each in (coverage, imse, table1, missing, inference)}
+def noise(runs):
+    """The p-value of a smooth with no effect, where the errors come from the sandwich."""
+    n = 200
+
+    def run(rng, case, draw, backend):
+        data = make_logistic(n, "base", rng).assign(z=draw(rng))
+        model, metadata = Model("y ~ x1 + x2 + s(z)", backend=backend), {}
+        if case == "sampling weights":
+            metadata["sample_weight"] = rng.lognormal(0, 0.6, n)
+        elif case == "40 clusters":
+            metadata["groups"] = np.arange(n) // 5
+        elif case == "IPW":
+            data, model.missing = make_missing(data, "mar", 0.3, rng), "ipw"
+        elif case == "counts":
+            data["y"] = rng.poisson(np.exp(0.3 * data.x1))
+            model = PartiallyLinearRegressor(model.formula, family="poisson", backend=backend)
+        else:
+            data["y"] = rng.normal(data.x1, (0.2 + data.z) ** 1.5)
+            model = PartiallyLinearRegressor(model.formula, cov_type="sandwich", backend=backend)
+        return model.fit(data, **metadata).smooth_table().pvalue.iloc[0] < 0.05
+
+    draws = {"uniform": lambda rng: rng.random(n), "lognormal": lambda r: r.lognormal(0, 0.5, n)}
+    columns = list(product(BACKENDS, draws))
+    rows = []
+    for case in "sampling weights", "40 clusters", "IPW", "counts", "sd = (0.2 + z)^1.5":
+        runners = (partial(run, case=case, draw=draws[z], backend=b) for b, z in columns)
+        rows.append([case, *(percent(simulate(each, runs, case)) for each in runners)])
+    print_table(
+        "A smooth of pure noise, under the sandwich",
+        ["", *(f"{backend}, {z} z" for backend, z in columns)],
+        rows,
+        f"Rejections (%) at the 5% level, in {runs:,} runs at n = {n}.",
+    )
+
+
+SECTIONS = {each.__name__: each for each in (coverage, imse, table1, missing, inference, noise)}
 
 if __name__ == "__main__":
     main(__doc__, SECTIONS)

@@ -8,9 +8,18 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+
+class Result(NamedTuple):
+    """The seconds taken to fit and to predict, and the error of the fitted probabilities."""
+
+    fit: float
+    predict: float
+    error: float
 
 
 def run_r(data, code):
@@ -18,8 +27,15 @@ def run_r(data, code):
     if shutil.which("Rscript") is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(Path(folder, "data.csv"), index=False)
-        setup = "suppressMessages(library(mgcv)); d <- read.csv('data.csv', stringsAsFactors=TRUE)"
+        # In binary, because text would take minutes for a million rows.
+        factors = list(data.select_dtypes(exclude="number"))
+        numbers = data.assign(**{name: pd.factorize(data[name])[0] for name in factors})
+        numbers.to_numpy(float).T.tofile(Path(folder, "data"))
+        setup = (
+            "suppressMessages(library(mgcv));"
+            f"d <- as.data.frame(matrix(readBin('data', 'double', {data.size}), {len(data)}));"
+            f"names(d) <- c({', '.join(map(repr, data))})"
+        ) + "".join(f"; d${name} <- factor(d${name})" for name in factors)
         command = ["Rscript", "-e", f"{setup}; {code}"]
         printed = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     return np.loadtxt(io.StringIO(printed.stdout), ndmin=2)
@@ -67,7 +83,7 @@ def gamrs_model(shape):
 
 def _gamrs(shape):
     seconds, model = timed(lambda: gamrs_model(shape).fit(shape.numbers, shape.y, shape.weights))
-    return seconds, model.predict(shape.numbers)
+    return seconds, *timed(lambda: model.predict(shape.numbers), 0.1)
 
 
 def _rustystats(shape):
@@ -82,7 +98,7 @@ def _rustystats(shape):
     data = pl.from_pandas(shape.frame)
     options = {"family": "binomial", "weights": shape.weights}
     seconds, model = timed(lambda: rustystats.glm_dict("y", terms, data, **options).fit())
-    return seconds, model.predict(data)
+    return seconds, *timed(lambda: model.predict(data), 0.1)
 
 
 def _pygam(shape):
@@ -92,7 +108,7 @@ def _pygam(shape):
     seconds, model = timed(
         lambda: pygam.LogisticGAM(terms).gridsearch(shape.X, shape.y, progress=False)
     )
-    return seconds, model.predict_proba(shape.X)
+    return seconds, *timed(lambda: model.predict_proba(shape.X), 0.1)
 
 
 def _bam(shape):
@@ -102,18 +118,17 @@ def _bam(shape):
     ]
     formula = " + ".join(shape.named("x") + shape.named("g") + smooths)
     code = (
-        f"fit <- function() bam(y ~ {formula}, binomial, d, weights=u, discrete=TRUE);"
-        "clock <- function() {t <- Sys.time(); m <<- fit();"
-        "as.numeric(Sys.time() - t, units='secs')};"
-        "first <- clock(); times <- if (first > 2) first else replicate(3, clock());"
-        "cat(median(times), fitted(m))"
+        f"fit <- function() m <<- bam(y ~ {formula}, binomial, d, weights=u, discrete=TRUE);"
+        "clock <- function(f) {t <- Sys.time(); f(); as.numeric(Sys.time() - t, units='secs')};"
+        "timed <- function(f) if ((t <- clock(f)) > 2) t else median(replicate(3, clock(f)));"
+        "cat(timed(fit), timed(function() predict(m, d, type='response')), fitted(m))"
     )
     printed = run_r(shape.frame.assign(u=1.0 if shape.weights is None else shape.weights), code)
-    return None if printed is None else (printed[0, 0], printed[0, 1:])
+    return None if printed is None else (*printed[0, :2], printed[0, 2:])
 
 
 def fit_peers(shape, with_slow):
-    """Return each peer's time and error. A peer that fails on a shape is named, and left out."""
+    """Return each peer's `Result`. A peer that fails on a shape is named, and left out."""
     peers = {"gamrs": _gamrs, "rustystats": _rustystats, "bam": _bam} | (
         {"pygam": _pygam} if with_slow else {}
     )
@@ -127,5 +142,5 @@ def fit_peers(shape, with_slow):
             print(f"{name} failed: {str(error)[:200]}", file=sys.stderr)
             continue
         if found is not None:
-            results[name] = found[0], shape.error(np.asarray(found[1]))
+            results[name] = Result(*found[:2], shape.error(np.asarray(found[2])))
     return results

@@ -10,12 +10,14 @@ import tempfile
 import threading
 import time
 import tracemalloc
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
 from peers import timed
+from shapes import make_shape
 from simulation import main, print_table
 
 from sklearn_plm import PartiallyLinearLogisticRegressor as Model
@@ -38,32 +40,35 @@ def partition(seed, n=250_000):
     return make_logistic(n, "speed", seed).drop(columns="p")
 
 
+def threads(_):
+    def clock(shape, n_jobs):
+        model, start = shape.model().set_params(n_jobs=n_jobs), time.perf_counter()
+        model.fit(shape.X, shape.y, shape.weights)
+        return time.perf_counter() - start
+
+    rows = []
+    for name in "speed", "column-major", "weights", "joint smooth", "10 smooths":
+        shape = make_shape(name, 10**6)
+        one, two = np.median([[clock(shape, 1), clock(shape, 2)] for _ in range(21)], axis=0)
+        rows.append([name, f"{1000 * one:.0f} ms", f"{1000 * two:.0f} ms", f"{one / two:.2f}x"])
+    header = ["Shape", "One thread", "Two threads", "Gain"]
+    print_table("Threads", header, rows, "n = 1,000,000. Medians of 21 fits each, taken in turn.")
+
+
 def in_memory(_):
     rows, times = [], []
     for n in 10**6, 10**7:
         X = partition(0, n)
         y = X.pop("y").to_numpy()
-        X = np.ascontiguousarray(X)
-        one, two = (
-            timed(lambda j=jobs, X=X, y=y: Model(smooth_features=[5, 6], n_jobs=j).fit(X, y), 3)[0]
-            for jobs in (1, 2)
-        )
+        fit = partial(Model(smooth_features=[5, 6]).fit, X := np.ascontiguousarray(X), y)
+        times.append(timed(fit, 3)[0])
         tracemalloc.start()
-        Model(smooth_features=[5, 6]).fit(X, y)
+        fit()
         peak = tracemalloc.get_traced_memory()[1] / (X.nbytes + y.nbytes)
         tracemalloc.stop()
-        times.append(one)
-        rows.append(
-            [f"{n:,}", f"{one:.3f} s", f"{one / times[0]:.1f}", f"{one / two:.2f}x", f"{peak:.2f}"]
-        )
-    header = [
-        "Rows",
-        "One thread",
-        "Over the first",
-        "Gain from two threads",
-        "Peak extra memory / input",
-    ]
-    print_table("Threads and memory", header, rows)
+        rows.append([f"{n:,}", f"{times[-1]:.3f} s", f"{times[-1] / times[0]:.1f}", f"{peak:.2f}"])
+    header = ["Rows", "Time", "Over the first", "Peak extra memory / input"]
+    print_table("Growth and memory", header, rows)
 
 
 def startup(_):
@@ -108,4 +113,4 @@ def on_dask(_):
 
 
 if __name__ == "__main__":
-    main(__doc__, {each.__name__: each for each in (in_memory, startup, on_dask)})
+    main(__doc__, {each.__name__: each for each in (threads, in_memory, startup, on_dask)})

@@ -6,10 +6,11 @@ os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_N
 
 import importlib.util
 import warnings
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
-from peers import fit_peers, gamrs_model, timed
+from peers import Result, fit_peers, gamrs_model, timed
 from shapes import SHAPES, make_shape
 from simulation import main, print_table
 from sklearn.linear_model import LogisticRegression
@@ -27,6 +28,8 @@ from sklearn_plm import PartiallyLinearLogisticRegressor as Model
 from sklearn_plm.datasets import make_missing
 
 SIZES = (300, 10_000, 1_000_000)
+FIT_SIZES = (300, 10_000, 100_000, 1_000_000)
+FIT_HEADER = ["", *(f"n = {n:,}" for n in FIT_SIZES)]
 
 
 def duration(seconds):
@@ -38,45 +41,54 @@ def versus(ours, theirs):
 
 
 def compare(shape, slow_peers):
-    """Return our time and error, and each peer's."""
+    """Return our result, and each peer's."""
     seconds, model = timed(lambda: shape.model().fit(shape.X, shape.y, shape.weights))
-    return (seconds, shape.error(model.predict_proba(shape.X)[:, 1])), fit_peers(shape, slow_peers)
+    predicting, fitted = timed(lambda: model.predict_proba(shape.X), 0.1)
+    return Result(seconds, predicting, shape.error(fitted[:, 1])), fit_peers(shape, slow_peers)
 
 
 def peers(_):
-    results = {n: compare(make_shape("speed", n), n <= 10_000) for n in (300, 10**4, 10**5, 10**6)}
+    results = [compare(make_shape("speed", n), n <= 10_000) for n in FIT_SIZES]
 
-    def cell(result):
-        return f"{duration(result[0])} ({result[1]:.4f})" if result else ""
+    def table(field, cell):
+        rows = [["**sklearn_plm**", *(cell(ours) for ours, _ in results)]]
+        for name in results[0][1]:
+            rows.append([name, *(cell(each[name]) if name in each else "" for _, each in results)])
+        ratios = (min(map(field, theirs.values())) / field(ours) for ours, theirs in results)
+        return [*rows, ["Fastest peer / ours", *(f"**{ratio:.1f}x**" for ratio in ratios)]]
 
-    rows = [["**sklearn_plm**", *(cell(ours) for ours, _ in results.values())]]
-    rows += [
-        [name, *(cell(found.get(name)) for _, found in results.values())]
-        for name in results[300][1]
-    ]
-    rows.append(
-        [
-            "Fastest peer / ours",
-            *(f"**{min(p.values())[0] / o[0]:.1f}x**" for o, p in results.values()),
-        ]
-    )
+    fits = table(attrgetter("fit"), lambda each: f"{duration(each.fit)} ({each.error:.4f})")
     note = "In brackets: the root mean squared error of the fitted probabilities."
-    print_table(
-        "Spline fit on the speed design", ["", *(f"n = {n:,}" for n in results)], rows, note
-    )
+    print_table("Spline fit on the speed design", FIT_HEADER, fits, note)
+    predictions = table(attrgetter("predict"), lambda each: duration(each.predict))
+    print_table("Predicting probabilities for those rows", FIT_HEADER, predictions)
+
+
+def small_sample_error(name, n_samples=100):
+    """Return our mean error over gamrs's. On one sample of 300 rows, it is mostly luck."""
+    errors = []
+    for shape in (make_shape(name, 300, sample) for sample in range(n_samples)):
+        ours = shape.model().fit(shape.X, shape.y, shape.weights).predict_proba(shape.X)[:, 1]
+        theirs = gamrs_model(shape).fit(shape.numbers, shape.y, shape.weights)
+        errors.append([shape.error(ours), shape.error(theirs.predict(shape.numbers))])
+    return np.divide(*np.mean(errors, axis=0))
 
 
 def shapes(_):
-    sizes, rows = (300, 10_000, 100_000), []
+    rows = []
     for name in SHAPES[1:]:
         cells = []
-        for n in sizes:
-            (seconds, error), found = compare(make_shape(name, n), False)
+        for n in FIT_SIZES:
+            ours, found = compare(make_shape(name, n), False)
             peer = min(found, key=found.get)
-            cells.append(f"{versus(seconds, found[peer][0])} {peer}, {error / found[peer][1]:.2f}")
+            error = small_sample_error(name) if n == 300 else ours.error / found[peer].error
+            cells.append(f"{versus(ours.fit, found[peer].fit)} {peer}, {error:.2f}")
         rows.append([name, *cells])
-    note = "Our time, the ratio to the fastest peer, that peer, and our error over that peer's."
-    print_table("Spline fit on other shapes", ["", *(f"n = {n:,}" for n in sizes)], rows, note)
+    note = (
+        "Our time, the ratio to the fastest peer, that peer, and our error over that peer's. At "
+        "n = 300 the errors are ours and gamrs's, averaged over 100 samples."
+    )
+    print_table("Spline fit on other shapes", FIT_HEADER, rows, note)
 
 
 def interfaces_at(n):
@@ -106,7 +118,7 @@ def interfaces_at(n):
 def features_at(n):
     shape = make_shape("speed", n)
     X, y, model = shape.X, shape.y, shape.model().fit(shape.X, shape.y)
-    baseline, peer = timed(lambda: gamrs_model(shape).fit(X, y))
+    baseline = timed(lambda: gamrs_model(shape).fit(X, y))[0]
     partial = make_missing(shape.frame.assign(w=shape.frame.w0), "mar", 0.3, 0).y.to_numpy()
 
     def fit(outcome=y, groups=None, **options):
@@ -139,10 +151,6 @@ def features_at(n):
     )
     row = X[:1]
     pairs = {
-        "`predict_proba`, against gamrs's": (
-            lambda: model.predict_proba(X),
-            lambda: peer.predict(X),
-        ),
         "one row, against `LogisticRegression`": (
             lambda: model.predict_proba(row),
             lambda plain=LogisticRegression().fit(X[:300], y[:300]): plain.predict_proba(row),  # noqa: B008

@@ -14,7 +14,7 @@ from tqdm import tqdm
 HERE = Path(__file__).parent
 # Each file of docs/results, with the script and the arguments that print it.
 STUDY = {
-    "estimation": ["estimation.py", "coverage", "missing", "inference", "imse"],
+    "estimation": ["estimation.py", "coverage", "missing", "inference", "noise", "imse"],
     "table1": ["estimation.py", "table1"],
     "agreement": ["agreement.py"],
     "checks": ["checks.py"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +103,7 @@ def split(
 
 
 def _read_weights(sample_weight: Any, n_rows: int) -> Array:
-    if np.isscalar(sample_weight):
+    if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     column = read_vector("sample_weight", sample_weight, n_rows)
     if column.kind not in ("number", "integer", "boolean"):

@@ -69,9 +69,11 @@ def _resolve_by(smooth: Smooth, linear: Sequence[Any], learned: Learned) -> tupl
             raise ValueError(f"by={by.name} gives several columns, in {smooth.term.label}.")
         has_constant = all(factor.key != by.key for factor in alike)
         return replace(smooth.term, by=by.key, has_constant=has_constant), False
-    labels = tuple(f"{smooth.term.label}[{level}]" for level in by.levels)
-    is_present = any(f.columns == by.columns and f.levels is not None for f in alike)
-    return replace(smooth.term, by=by.key, by_labels=labels), not is_present
+    main_effects = [f for f in alike if f.columns == by.columns and f.levels is not None]
+    if by.is_plain:  # so that g and C(g) are known to be one variable
+        by = next((factor for factor in main_effects if factor.is_plain), by)
+    labels = tuple(f"{smooth.term.label}[{level}]" for level in by.levels or ())
+    return replace(smooth.term, by=by.key, by_labels=labels), not main_effects
 
 
 @dataclass(frozen=True)

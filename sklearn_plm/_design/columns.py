@@ -81,6 +81,8 @@ def read_column(name: str, data: Any) -> Column:
 
 def read_vector(name: str, data: Any, n_rows: int) -> Column:
     """Read `y`, `sample_weight` or `groups`, given in any container, for `n_rows` rows."""
+    if isinstance(data, str):
+        raise ValueError(f"{name} takes a value for each row, such as X[{data!r}], not a name.")
     if not hasattr(data, "dtype") or not hasattr(data, "shape"):
         # As objects, or numpy would turn a NaN among text into the word "nan".
         data = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)

@@ -166,6 +166,11 @@ class _Rewriter(ast.NodeTransformer):
         function = node.func.id
         if function in ("s", "offset"):
             raise ValueError(f"{function}() must be a term of its own, not part of {self._source}.")
+        if function == "te" and all(map(column_name, node.args)):
+            raise ValueError(
+                f"{self._source} would be a plain product, because patsy's te() takes bases such "
+                "as cr(w, df=4). For a joint smooth, write s() with both covariates."
+            )
         if function not in NAMESPACE and not hasattr(builtins, function):
             raise ValueError(
                 f"The formula calls {function}(), which is unknown. It can use patsy's functions, "

@@ -150,6 +150,15 @@ class Layout:
     def _n_runs(self) -> int:
         return len(self._sparse_terms) + sum(basis.n_runs for basis in self.smooths)
 
+    def by_variables(self) -> Iterator[tuple[slice, list[int]]]:
+        """Yield the slopes of each term that is a ``by`` variable, and the curves it multiplies."""
+        keys = [(basis.term.by,) for basis in self.smooths for _ in basis.term.curve_labels]
+        first = 0
+        for term in self.linear:
+            slopes = slice(first, first := first + len(term.names))
+            if term.keys in keys:
+                yield slopes, [curve for curve, key in enumerate(keys) if key == term.keys]
+
     def slope_map(self) -> tuple[Array, Array]:
         """Return the map from slopes to raw coefficients, and each slope's column's centre."""
         matrix = np.zeros((self.width, len(self.names)))

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from sklearn_plm._fitting.record import SmoothSums
-from sklearn_plm._numerics.linalg import positive_solver, standardise_in_turn
+from sklearn_plm._numerics.linalg import independent_factor, positive_solver, standardise_in_turn
 from sklearn_plm._numerics.null_laws import cauchy_combination
 from sklearn_plm._numerics.typing import Array
 from sklearn_plm._smoothers.protocol import RIDGE
 
 _DIMENSIONS = np.array([1, 2, 4, 8, 16])
+_MOST_DIRECTIONS = int(_DIMENSIONS[-1])
+# Of the average. A sandwich can show next to none along a direction that rests on a few rows.
+_LEAST_VARIANCE = 0.85
 # With few residual degrees of freedom, or few clusters, only a few directions can be judged.
 _DOF_PER_DIRECTION = 5
 
@@ -47,6 +50,17 @@ def components(sums: SmoothSums, curve: int, moments: Array, scale: float) -> Ar
     carried = positive_solver(gram[others][:, others], penalty + RIDGE)(gram[others][:, own])
     contrasts = np.eye(len(moments))[own]
     contrasts[:, others] = -carried.T
-    covariance = contrasts @ sums.meat @ contrasts.T + scale * (carried.T * penalty) @ carried
-    floors = 1e-7 * sums.meat.diagonal()[own]
-    return standardise_in_turn(contrasts @ moments, covariance, floors)[0]
+    bias = (carried.T * penalty) @ carried
+
+    # In these coordinates the model's own covariance is a multiple of the identity.
+    information = contrasts @ gram @ contrasts.T + bias
+    factor, kept = independent_factor(information, 1e-7 * gram.diagonal()[own])
+    if not len(kept):
+        return np.empty(0)
+    kept, factor = kept[:_MOST_DIRECTIONS], factor[:_MOST_DIRECTIONS, :_MOST_DIRECTIONS]
+    whitener = linalg.solve_triangular(factor, np.eye(len(kept)), lower=True)
+    covariance = (contrasts @ sums.meat @ contrasts.T + scale * bias)[kept][:, kept]
+    variances, axes = np.linalg.eigh(whitener @ covariance @ whitener.T)
+    variances = np.maximum(variances, _LEAST_VARIANCE * variances.mean())
+    scores = whitener @ (contrasts @ moments)[kept]
+    return standardise_in_turn(scores, axes * variances @ axes.T, np.zeros(len(kept)))[0]

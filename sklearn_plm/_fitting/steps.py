@@ -148,6 +148,7 @@ class Stepper:
         """
         if self._problem.partial_out and self._p:
             self.own_smooths = self.smoother.smooth_each(self._columns)
+            self._smooth_by_variables()
             self._drop_determined()
         separated = self.separated()
         self.own_smooths[:, separated] = 0.0
@@ -182,6 +183,20 @@ class Stepper:
         rigid = self.coordinates.rigid
         inverse = positive_solver(rigid.T @ self._response.gram @ rigid, RIDGE)(rigid[: self._p].T)
         return inverse[len(inverse) - self._p :].diagonal()
+
+    def _smooth_by_variables(self) -> None:
+        """Smooth each ``by`` variable again, without the curves that it multiplies.
+
+        Those could reproduce it but for a lone row in a tail, which would then decide its slope.
+        """
+        gram, moments, squares = self._columns.sums
+        for slopes, curves in self._problem.layout.by_variables():
+            is_seen = np.ones(self._p + len(gram))
+            for curve in curves:
+                is_seen[self.coordinates.curves[curve]] = 0.0
+            seen = is_seen[self._p :, None]
+            sums = Sums(seen * gram * seen.T, seen * moments[:, slopes], squares[slopes])
+            self.own_smooths[:, slopes] = self.smoother.smooth_each(Targets(sums, self._columns.n))
 
     def _drop_determined(self) -> None:
         least = [

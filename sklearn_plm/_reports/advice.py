@@ -68,7 +68,7 @@ def _curves(fit: Fit) -> Iterator[str]:
     terms = [basis.term for basis in fit.layout.smooths for _ in basis.term.curve_labels]
     for curve, (label, term) in enumerate(zip(fit.layout.curve_labels, terms, strict=True)):
         edf, size = smoothing.edf[curve], smoothing.sizes[curve]
-        left = components(sums, curve, sums.score, fit.scale)[:16]
+        left = components(sums, curve, sums.score, fit.scale)
         is_penalised = sums.penalty.any()
         if len(left) and special.chdtrc(len(left), left @ left) < 0.002 and not term.monotone:
             setting = "smoothing is too heavy" if is_penalised else "bandwidth is too wide"

@@ -188,7 +188,7 @@ def _curve_coordinates(basis: SmoothBasis, means: Array) -> tuple[Array, list[Ar
         margins = [harmonics(axis, order) for axis in piece.axes]
         block = reduce(np.kron, [margin.coef for margin in margins])
         own, means = means[: piece.size], means[piece.size :]
-        if (weight := own.sum()) > 0 and term.is_centred:
+        if (weight := own.sum()) > 0:
             block = block - own @ block / weight  # the B-splines sum to one
         blocks.append(block)
         roughness.append(reduce(np.add.outer, [margin.roughness for margin in margins]).ravel())

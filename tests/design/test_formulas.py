@@ -192,3 +192,15 @@ def test_cyclic_smooth_wraps_around(base, backend):
 def test_bad_formulas_name_the_cause(heart, formula, message):
     with pytest.raises(ValueError, match=message):
         Logistic(formula).fit(heart)
+
+
+def test_te_of_plain_columns_is_not_taken_for_a_joint_smooth(base):
+    with pytest.raises(ValueError, match=r"te\(x1, w\) would be a plain product"):
+        Logistic("y ~ te(x1, w)").fit(base)
+    assert len(Linear("y ~ te(cr(x1, df=3), cr(w, df=3)) - 1").fit(base).coef_) == 9
+
+
+@pytest.mark.parametrize("name", ["groups", "sample_weight"])
+def test_a_column_name_is_not_taken_for_its_values(base, name):
+    with pytest.raises(ValueError, match=rf"{name} takes a value for each row, such as X\['w'\]"):
+        Logistic("y ~ x1").fit(base, **{name: "w"})

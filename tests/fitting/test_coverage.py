@@ -1,6 +1,7 @@
 """Quick versions of the simulations in benchmarks/. Bounds are three simulation errors wide."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sklearn_plm import PartiallyLinearLogisticRegressor, PartiallyLinearRegressor
@@ -74,3 +75,30 @@ def test_overdispersed_counts_get_honest_errors():
         covered.append(covers(model.fit(data), 0.5))
     assert_rate(covered, 0.95)
     assert "times as much as a Poisson law" in " ".join(model.summary().notes)
+
+
+@pytest.mark.parametrize(
+    "right", ["x + s(z) + s(w, by=x)", "s(w, by=g) + s(z)", "C(g) + s(w, by=g) + s(z)"]
+)
+def test_the_slope_of_a_by_variable_covers_under_a_long_tail(right):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        w, g = rng.lognormal(0, 0.5, 300), rng.random(300) < 0.4
+        data = pd.DataFrame({"w": w, "z": w * rng.lognormal(0, 0.1, 300), "g": g, "x": 1.0 * g})
+        effect = 1 + np.sin(3 * w)
+        model = PartiallyLinearRegressor(f"~ {right}").fit(data, rng.normal(g * effect))
+        row = model.coef_table().iloc[1]
+        covered.append(row["lower"] <= effect[g].mean() <= row["upper"])
+    assert_rate(covered, 0.95)
+
+
+def test_the_sandwich_tells_a_curve_from_skewed_noise(backend):
+    model = PartiallyLinearLogisticRegressor(FORMULA + " + s(z)", backend=backend)
+    rng, significant = np.random.default_rng(0), []
+    for _ in range(200):
+        data = make_logistic(300, "base", rng).assign(z=rng.lognormal(0, 0.5, 300))
+        model.fit(data, sample_weight=rng.lognormal(0, 0.6, 300))
+        significant.append(model.smooth_table().pvalue < 0.05)
+    power, size = np.mean(significant, axis=0)
+    assert power > 0.6
+    assert size <= 0.05 + 3 * np.sqrt(0.05 * 0.95 / 200)
