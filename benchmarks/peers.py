@@ -29,7 +29,7 @@ def run_r(data, code):
     with tempfile.TemporaryDirectory() as folder:
         # In binary, because text would take minutes for a million rows.
         factors = list(data.select_dtypes(exclude="number"))
-        numbers = data.assign(**{name: pd.factorize(data[name])[0] for name in factors})
+        numbers = data.assign(**{name: pd.factorize(data[name], True)[0] for name in factors})
         numbers.to_numpy(float).T.tofile(Path(folder, "data"))
         setup = (
             "suppressMessages(library(mgcv));"

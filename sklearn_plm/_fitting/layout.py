@@ -150,6 +150,11 @@ class Layout:
     def _n_runs(self) -> int:
         return len(self._sparse_terms) + sum(basis.n_runs for basis in self.smooths)
 
+    @property
+    def multipliers(self) -> list[str | None]:
+        """None, then each number that multiplies a smooth."""
+        return [None, *(basis.term.by for basis in self.smooths if basis.term.is_varying_slope)]
+
     def by_variables(self) -> Iterator[tuple[slice, list[int]]]:
         """Yield the slopes of each term that is a ``by`` variable, and the curves it multiplies."""
         keys = [(basis.term.by,) for basis in self.smooths for _ in basis.term.curve_labels]

@@ -62,7 +62,7 @@ def _iterate(
     problem: Problem, raw: Array, is_warm: bool = False, is_pilot: bool = False
 ) -> Solution:
     passes = Passes(problem.sample, problem.layout, problem.family)
-    sums = passes.sum(working_sums, raw, True, True)
+    sums = passes.sum(working_sums, raw, True, problem.layout.multipliers)
     stepper = Stepper(problem, passes, sums, raw)
     schedule = Schedule(stepper, is_warm, is_pilot) if problem.layout.smooths else None
     # With nothing to tune, the last steps are cheap and the estimate is defined exactly.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,15 +30,15 @@ class WorkingSums(NamedTuple):
         D'r, with r the rows' scores.
     loss, pearson : float
         The family's loss, and the Pearson statistic.
-    totals : array or None
-        The columns' totals under the prior weights, if they were asked for.
+    totals : array
+        The columns' totals under the prior weights, times each feature that was asked for.
     """
 
     gram: Any
     score: Array
     loss: float
     pearson: float
-    totals: Any = None
+    totals: Array
 
 
 class Batch(NamedTuple):
@@ -77,18 +77,22 @@ def _batch(rows: Rows, layout: Layout) -> Batch:
 
 
 def working_sums(
-    batch: Batch, family: Family, coef: Array, with_gram: bool = True, with_totals: bool = False
+    batch: Batch,
+    family: Family,
+    coef: Array,
+    with_gram: bool = True,
+    totals_by: Sequence[str | None] = (),
 ) -> WorkingSums:
-    """Return the sums for a scoring step."""
+    """Return the sums for a scoring step. `totals_by` lists features, with None for a constant."""
     rows, block, _ = batch
     working = batch.working(family, coef)
-    columns = np.array([working.score, rows.weights]) if with_totals else working.score[None]
+    totalled = [rows.weights * rows.features[key] if key else rows.weights for key in totals_by]
+    columns = np.array([working.score, *totalled]) if totalled else working.score[None]
     if with_gram:
         gram, projected = block.normal_equations(working.weights, columns)
     else:
         gram, projected = None, block.project(columns)
-    totals = projected[1] if with_totals else None
-    return WorkingSums(gram, projected[0], working.loss, working.pearson, totals)
+    return WorkingSums(gram, projected[0], working.loss, working.pearson, projected[1:])
 
 
 def fold_sums(batch: Batch, family: Family, coef: Array, seed: int) -> tuple[WorkingSums, ...]:

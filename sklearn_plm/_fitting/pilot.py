@@ -48,7 +48,7 @@ def _count(rows: Rows, layout: Layout) -> tuple[int, Array]:
     # Only columns that sum to one across a row count rows.
     counts[: len(layout.centres)] = _ENOUGH
     for basis, span in zip(layout.smooths, layout.smooth_spans, strict=True):
-        if not basis.term.is_centred:
+        if basis.term.is_varying_slope:
             counts[span] = _ENOUGH
     return has_weight.sum(), counts
 

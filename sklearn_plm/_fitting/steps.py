@@ -69,10 +69,9 @@ class Stepper:
     def __init__(self, problem: Problem, passes: Passes, sums: WorkingSums, raw: Array) -> None:
         self._problem, self._passes = problem, passes
         layout = problem.layout
+        plain, *multiplied = sums.totals / sums.totals[0, 0]
         means = [
-            sums.totals[span] / sums.totals[0]
-            if basis.term.is_centred
-            else sums.gram[span, span].sum(1) / sums.gram[0, 0]
+            (multiplied.pop(0) if basis.term.is_varying_slope else plain)[span]
             for basis, span in zip(layout.smooths, layout.smooth_spans, strict=True)
         ]
         self.smoother = problem.backend.smoother(layout.smooths, means)

@@ -53,9 +53,9 @@ class SmoothTerm:
         return self.by_labels or (self.label,)
 
     @property
-    def is_centred(self) -> bool:
-        """Whether each curve has mean zero. A varying coefficient does not."""
-        return self.by is None or self.by_labels is not None
+    def is_varying_slope(self) -> bool:
+        """Whether a number multiplies the curve."""
+        return self.by is not None and self.by_labels is None
 
 
 class Piece(Protocol):

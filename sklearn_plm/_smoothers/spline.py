@@ -195,7 +195,7 @@ def _curve_coordinates(basis: SmoothBasis, means: Array) -> tuple[Array, list[Ar
     if term.has_constant:
         blocks[0] = np.insert(blocks[0], 0, 1.0, axis=1)
         roughness[0] = np.insert(roughness[0], 0, 0.0)
-    if not term.is_centred and weight > 0:  # take out the units of the ``by`` variable
+    if term.is_varying_slope and weight > 0:  # take out the units of the ``by`` variable
         blocks = [block / np.sqrt(weight) for block in blocks]
     return blocks[0] if len(blocks) == 1 else linalg.block_diag(*blocks), roughness
 

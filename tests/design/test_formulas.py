@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn_plm import HomoscedasticLinearRegressor as Linear
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
 from sklearn_plm import PartiallyLinearRegressor
+from sklearn_plm.datasets import make_logistic
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -204,3 +205,11 @@ def test_te_of_plain_columns_is_not_taken_for_a_joint_smooth(base):
 def test_a_column_name_is_not_taken_for_its_values(base, name):
     with pytest.raises(ValueError, match=rf"{name} takes a value for each row, such as X\['w'\]"):
         Logistic("y ~ x1").fit(base, **{name: "w"})
+
+
+def test_the_slope_beside_a_varying_one_is_its_average_weighted_by_the_square(backend):
+    data = make_logistic(70_000, "scale", 0)
+    model = Logistic("y ~ x1 + x2 + s(w) + s(w, by=x1)", backend=backend).fit(data)
+    departure = model.smooth_effect("s(w, by=x1)", at=data.w).effect
+    assert np.average(departure, weights=data.x1**2) == pytest.approx(0, abs=1e-6)
+    assert np.ptp(departure) > 1
