@@ -66,8 +66,7 @@ def fit_each(
             work[size + v, i] = moments[order[i], v]
     for v in range(n_variables):  # the excess keeps rounding errors from passing for a curve
         work[size + v, size + v] = (1 + 1e-10) * squares[v]
-    for k in range(n_free):
-        _sweep(work, k, max(work[k, k], 0.0) + RIDGE)
+    _sweep(work, 0, n_free, RIDGE)
 
     left, information = np.empty((n_curved, n_curved)), np.empty(n_curved)
     for i in range(n_curved):
@@ -159,11 +158,7 @@ def _evaluate(
     work[size, size] = square
     value = 0.0
     for j in range(len(log_smoothing)):
-        smoothing = np.exp(log_smoothing[j])
-        for i in range(edges[j], edges[j + 1]):
-            pivot = max(work[i, i], 0.0) + smoothing
-            value += np.log(pivot / smoothing)
-            _sweep(work, i, pivot)
+        value += _sweep(work, edges[j], edges[j + 1], np.exp(log_smoothing[j]))
 
     # The lower triangle now holds −H⁻¹, then a row with the fit and the penalised RSS.
     for i in range(size):
@@ -198,18 +193,29 @@ def _evaluate(
 
 
 @jit
-def _sweep(work: Array, k: int, pivot: float) -> None:
-    """Apply Goodnight's sweep to a symmetric matrix's lower triangle. The last row is scratch."""
-    size, width = len(work) - 1, work.shape[1]
-    flat, column = work.ravel(), work[size]
-    for i in range(size):
-        column[i] = work[max(i, k), min(i, k)]
-    reciprocal = 1 / pivot
-    for i in range(size):
-        factor = -column[i] * reciprocal
-        for j in range(0, i + 1, RUN):
-            at = i * width + j
-            store(flat, at, multiply_add(factor, load(flat, size * width + j), load(flat, at)))
-    for i in range(size):
-        work[max(i, k), min(i, k)] = column[i] * reciprocal
-    work[k, k] = -reciprocal
+def _sweep(work: Array, first: int, stop: int, ridge: float) -> float:
+    """Apply Goodnight's sweep to some columns of a symmetric matrix, plus `ridge` on the diagonal.
+
+    `work` holds the lower triangle, and then a row of scratch. Return Σ log(pivot / ridge).
+    """
+    size, width, flat = len(work) - 1, work.shape[1], work.ravel()
+    scratch, log_ratio = size * width, 0.0
+    for k in range(first, stop):
+        pivot = max(flat[k * width + k], 0.0) + ridge
+        log_ratio += np.log(pivot / ridge)
+        reciprocal = 1 / pivot
+        for j in range(0, k, RUN):
+            store(flat, scratch + j, load(flat, k * width + j))
+        for i in range(k, size):
+            flat[np.uint64(scratch + i)] = flat[np.uint64(i * width + k)]
+        for j in range(0, size, RUN):
+            run = load(flat, scratch + j)
+            for i in range(j, size):
+                at, factor = i * width + j, -flat[np.uint64(scratch + i)] * reciprocal
+                store(flat, at, multiply_add(factor, run, load(flat, at)))
+        for j in range(k):
+            flat[np.uint64(k * width + j)] = flat[np.uint64(scratch + j)] * reciprocal
+        for i in range(k, size):
+            flat[np.uint64(i * width + k)] = flat[np.uint64(scratch + i)] * reciprocal
+        flat[k * width + k] = -reciprocal
+    return log_ratio
