@@ -80,11 +80,16 @@ def read_chunks(
         from sklearn_plm._design.dask_input import partitions_of
 
         return partitions_of(table, split, request, (y, sample_weight, groups))
-    return InMemory(split(table, request, y, sample_weight, groups), n_jobs)
+    return InMemory(split(table, request, y, sample_weight, groups, n_jobs), n_jobs)
 
 
 def split(
-    table: Table, request: Request, y: Any = None, sample_weight: Any = None, groups: Any = None
+    table: Table,
+    request: Request,
+    y: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    n_jobs: int | None = None,
 ) -> list[Chunk]:
     """Read a table that is in memory."""
     size = table.n_rows
@@ -94,7 +99,7 @@ def split(
         read_outcome(table, y, request.outcome_code) if request.has_outcome else None,
         None if sample_weight is None else _read_weights(sample_weight, size),
         None if groups is None else read_vector("groups", groups, size),
-        table.is_finite(),
+        table.is_finite(n_jobs),
     )
     if size <= CHUNK_ROWS:
         return [whole]
@@ -138,7 +143,9 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
 
     assert chunk.y is not None
     gaps, no_outcome = chunk.gaps(), _gaps(chunk.y)
-    if gaps or no_outcome is not None:
+    if not gaps and no_outcome is None:
+        chunk = replace(chunk, y=chunk.y._replace(is_complete=True))
+    else:
         none = np.zeros(chunk.size, bool)
         no_outcome = none if no_outcome is None else no_outcome
         incomplete = reduce(np.logical_or, gaps.values(), none)

@@ -20,12 +20,14 @@ class Column(NamedTuple):
 
     `kind` is "number", "integer", "boolean", "datetime" or "timedelta" (both in days), "text",
     or "category" for levels that the user declared. `values` may be the caller's own memory.
+    `is_complete` is set once it is known that none is missing.
     """
 
     name: str
     values: Array
     kind: str
     levels: tuple[Any, ...] | None = None
+    is_complete: bool = False
 
     def take(self, index: slice | Array) -> Column:
         """Return some of the rows."""
@@ -33,7 +35,7 @@ class Column(NamedTuple):
 
     def missing(self) -> Array | None:
         """Return a mask of the missing rows, or None if there are none."""
-        if self.levels is None and self.values.dtype.kind != "f":
+        if self.is_complete or (self.levels is None and self.values.dtype.kind != "f"):
             return None
         mask = np.isnan(self.values) if self.levels is None else self.values < 0
         return mask if mask.any() else None

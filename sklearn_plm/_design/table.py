@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,10 @@ from sklearn.utils import check_array
 
 from sklearn_plm._design.columns import Column, is_polars, read_column
 from sklearn_plm._design.text import fold
+from sklearn_plm._numerics.partitions import InMemory
+from sklearn_plm._numerics.typing import Array
+
+_CELLS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,14 @@ class Table:
         """The number of rows."""
         return len(self.data)
 
-    def is_finite(self) -> bool:
+    def is_finite(self, n_jobs: int | None = None) -> bool:
         """Whether one quick sweep shows that no cell is missing or infinite."""
         data = self.data
         if not isinstance(data, np.ndarray) or data.dtype.kind != "f" or not data.flags.forc:
             return False
-        return bool(np.isfinite(np.vdot(flat := data.ravel("K"), flat)))
+        cells = data.ravel("K")
+        parts = [cells[at : at + _CELLS_AT_ONCE] for at in range(0, len(cells), _CELLS_AT_ONCE)]
+        return not InMemory(parts, n_jobs).sum(_has_gap)
 
     def column(self, name: str) -> Column:
         """Read the column called `name`."""
@@ -104,6 +111,10 @@ def near_miss(name: str, names: Sequence[str]) -> str:
     ):
         listed += ", which suggests that a file was read with the wrong separator or header row"
     return f" Its columns are {listed}."
+
+
+def _has_gap(cells: Array) -> bool:
+    return not math.isfinite(np.vdot(cells, cells))
 
 
 @lru_cache
