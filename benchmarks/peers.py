@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from timeit import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,11 @@ def timed(call, budget=0.6):
         if times[0] > 2:
             return times[0], result
     return float(np.median(times[1:])), result
+
+
+def in_turn(*calls, rounds=21):
+    """Return each call's median time. Taking turns spares a close ratio the machine's drift."""
+    return np.median([[timeit(call, number=1) for call in calls] for _ in range(rounds)], axis=0)
 
 
 def gamrs_model(shape):

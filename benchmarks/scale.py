@@ -16,7 +16,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
-from peers import timed
+from peers import in_turn, timed
 from shapes import make_shape
 from simulation import main, print_table
 
@@ -41,16 +41,15 @@ def partition(seed, n=250_000):
 
 
 def threads(_):
-    def clock(shape, n_jobs):
-        model, start = shape.model().set_params(n_jobs=n_jobs), time.perf_counter()
-        model.fit(shape.X, shape.y, shape.weights)
-        return time.perf_counter() - start
+    def row(name, one, two):
+        one, two = in_turn(one, two)
+        return [name, f"{1000 * one:.0f} ms", f"{1000 * two:.0f} ms", f"{one / two:.2f}x"]
 
     rows = []
     for name in "speed", "column-major", "weights", "joint smooth", "10 smooths":
         shape = make_shape(name, 10**6)
-        one, two = np.median([[clock(shape, 1), clock(shape, 2)] for _ in range(21)], axis=0)
-        rows.append([name, f"{1000 * one:.0f} ms", f"{1000 * two:.0f} ms", f"{one / two:.2f}x"])
+        models = (shape.model().set_params(n_jobs=count) for count in (1, 2))
+        rows.append(row(name, *(partial(m.fit, shape.X, shape.y, shape.weights) for m in models)))
     header = ["Shape", "One thread", "Two threads", "Gain"]
     print_table("Threads", header, rows, "n = 1,000,000. Medians of 21 fits each, taken in turn.")
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import numpy as np
 import polars as pl
-from peers import Result, fit_peers, gamrs_model, timed
+from peers import Result, fit_peers, gamrs_model, in_turn, timed
 from shapes import SHAPES, make_shape
 from simulation import main, print_table
 from sklearn.linear_model import LogisticRegression
@@ -37,7 +37,7 @@ def duration(seconds):
 
 
 def versus(ours, theirs):
-    return f"{duration(ours)}, **{theirs / ours:.1f}x**"
+    return f"{duration(ours)}, **{theirs / ours:.{1 if theirs >= ours else 2}f}x**"
 
 
 def compare(shape, slow_peers):
@@ -144,11 +144,9 @@ def features_at(n):
         "`marginal_effects`": lambda: model.marginal_effects(X),
         "`predict_interval`": lambda: model.predict_interval(X),
     }
-    times = {name: timed(call)[0] for name, call in against_fit.items()}
-    cells = {name: versus(seconds, baseline) for name, seconds in times.items()}
-    cells["IPW over a complete-data fit"] = "{:.2f}".format(
-        times['`missing="ipw"`'] / timed(fit())[0]
-    )
+    cells = {name: versus(timed(call)[0], baseline) for name, call in against_fit.items()}
+    ipw, complete = in_turn(fit(partial, missing="ipw"), fit())
+    cells["IPW over a complete-data fit"] = f"{ipw / complete:.2f}"
     row = X[:1]
     pairs = {
         "one row, against `LogisticRegression`": (

@@ -143,9 +143,7 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
 
     assert chunk.y is not None
     gaps, no_outcome = chunk.gaps(), _gaps(chunk.y)
-    if not gaps and no_outcome is None:
-        chunk = replace(chunk, y=chunk.y._replace(is_complete=True))
-    else:
+    if gaps or no_outcome is not None:
         none = np.zeros(chunk.size, bool)
         no_outcome = none if no_outcome is None else no_outcome
         incomplete = reduce(np.logical_or, gaps.values(), none)
@@ -158,6 +156,8 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
             incomplete=int(incomplete.sum()), missing_outcome=int((no_outcome & ~incomplete).sum())
         )
         chunk = chunk if keep.all() else chunk.take(keep, int(keep.sum()))
+    else:
+        chunk = replace(chunk, y=chunk.y._replace(is_complete=True))
 
     if chunk.weights is not None:
         check_weights(chunk.weights)

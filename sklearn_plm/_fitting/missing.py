@@ -49,8 +49,9 @@ def fit_outcome(rows: Partitions[Rows], layout: Layout, family: Family) -> Auxil
 def _fit(rows: Partitions[Rows], layout: Layout, family: Family, partial_out: bool) -> Auxiliary:
     sample = Sample.of(rows, family)
     scale = 1.0 if family.name == "binomial" else None
-    # A tenth of a standard error, for a model with no smooth, is a thousandth.
-    problem = Problem(sample, layout, family, SplineBackend(), scale, partial_out, tol=0.1)
+    # A model with no smooth is solved to the cube of this: a hundredth of a standard error.
+    tol = 0.1 if layout.smooths else 0.01 ** (1 / 3)
+    problem = Problem(sample, layout, family, SplineBackend(), scale, partial_out, tol=tol)
     solution = newton.solve(problem)
     influence = raw_influence(solution) * sample.weight_factor
     return Auxiliary(layout, family, solution.raw, influence)

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from sklearn_plm._numerics.block_kernels import (
     SPARE,
-    add_dense_by_sparse,
-    add_quadratic_forms,
     add_sparse_by_sparse,
     multiply,
     normal_equations,
+    project,
+    quadratic_forms,
 )
 from sklearn_plm._numerics.runs import RUN
 from sklearn_plm._numerics.typing import Array
@@ -68,13 +68,11 @@ class Block:
 
     def project(self, columns: Array) -> Array:
         """Return ``columns @ D`` for an array of shape (n_columns, n_rows)."""
-        n_dense = len(self.dense)
-        result = np.zeros((len(columns), self.width + SPARE))
-        result[:, :n_dense] = columns @ self.dense.T
-        if self.n_sparse:
-            columns = np.ascontiguousarray(columns, dtype=float)
-            add_dense_by_sparse(columns, self.starts, self.values, 0, result, n_dense)
-        return result[:, :-SPARE]
+        return self._project(np.ascontiguousarray(columns, float), np.ones(columns.shape[1]))
+
+    def _project(self, columns: Array, weights: Array) -> Array:
+        sums = project(self.dense, self.starts, self.values, self.width, columns, weights)
+        return sums[:, :-SPARE]
 
     def normal_equations(self, weights: Array, columns: Array) -> tuple[Array, Array]:
         """Return ``D' diag(weights) D``, and ``columns @ D`` from the same sweep over the rows."""
@@ -85,24 +83,20 @@ class Block:
         """Return ``D' diag(weights) E``, where E is `other`, which may be this block."""
         if other is self:
             return self.normal_equations(weights, np.empty((0, len(weights))))[0]
-        left = self.project(other.dense * weights).T
+        left = self._project(other.dense, weights).T
         if not other.n_sparse:
             return left
         sums = np.zeros((self.n_sparse + SPARE, other.n_sparse + SPARE))
         runs, rows = (self.starts, self.values, other.starts, other.values), (0, len(weights))
         add_sparse_by_sparse(*runs, *rows, weights, False, sums)
-        top = other.project(self.dense * weights)[:, len(other.dense) :]
+        top = other._project(self.dense, weights)[:, len(other.dense) :]
         return np.hstack([left, np.vstack([top, sums[:-SPARE, :-SPARE]])])
 
     def quadratic_form(self, matrix: Array) -> Array:
         """Return the diagonal of ``D @ matrix @ D'``."""
-        n_dense = len(self.dense)
-        result = np.einsum("ji,ji->i", matrix[:n_dense, :n_dense] @ self.dense, self.dense)
-        if self.n_sparse:
-            folded = np.zeros((self.width + SPARE, self.n_sparse + SPARE))
-            np.add(matrix[:, n_dense:], matrix[n_dense:].T, out=folded[:-SPARE, :-SPARE])
-            add_quadratic_forms(self.dense, self.starts, self.values, folded, result)
-        return result
+        folded = np.zeros((self.width + SPARE, self.width + SPARE))
+        np.add(matrix, matrix.T, out=folded[:-SPARE, :-SPARE])
+        return quadratic_forms(self.dense, self.starts, self.values, folded)
 
     def to_dense(self) -> Array:
         """Return D as an array of shape (width, n_rows)."""

@@ -44,14 +44,12 @@ def normal_equations(
     for first in range(0, n_rows, TILE):
         size = min(TILE, n_rows - first)
         left = np.empty((n_left, size))
-        for j in range(n_dense):
-            for i in range(size):
-                left[j, i] = dense[j, np.uint64(first + i)] * weights[np.uint64(first + i)]
+        _weigh(dense, weights, first, left)
         for j in range(len(columns)):
             for i in range(size):
                 left[n_dense + j, i] = columns[j, np.uint64(first + i)]
-        _add_dense_by_dense(left, dense, first, top)
-        add_dense_by_sparse(left, starts, values, first, top, n_dense)
+        _add_dense_by_dense(left, dense, first, True, top)
+        _add_dense_by_sparse(left, starts, values, first, top, n_dense)
         add_sparse_by_sparse(starts, values, starts, values, first, size, weights, True, half)
 
     result = np.empty((width + len(columns), width))
@@ -67,11 +65,32 @@ def normal_equations(
 
 
 @jit
-def _add_dense_by_dense(left: Array, right: Array, first_row: int, out: Array) -> None:
-    """Sum the lower triangle, two by two. On so few rows BLAS takes several times as long."""
+def project(
+    dense: Array, starts: Array, values: Array, width: int, columns: Array, weights: Array
+) -> Array:
+    """Return ``columns * weights @ D``, followed by `SPARE` columns."""
+    result = np.zeros((len(columns), width + SPARE))
+    for first in range(0, len(weights), TILE):
+        left = np.empty((len(columns), min(TILE, len(weights) - first)))
+        _weigh(columns, weights, first, left)
+        _add_dense_by_dense(left, dense, first, False, result)
+        _add_dense_by_sparse(left, starts, values, first, result, len(dense))
+    return result
+
+
+@jit
+def _weigh(columns: Array, weights: Array, first_row: int, tile: Array) -> None:
+    for j in range(len(columns)):
+        for i in range(tile.shape[1]):
+            tile[j, i] = columns[j, np.uint64(first_row + i)] * weights[np.uint64(first_row + i)]
+
+
+@jit
+def _add_dense_by_dense(left: Array, right: Array, first_row: int, half: bool, out: Array) -> None:
+    """Sum two by two, and with `half` only the lower triangle. BLAS is slow on so few rows."""
     for j in range(0, len(left), 2):
         next_j = min(j + 1, len(left) - 1)
-        for k in range(0, min(j + 1, len(right)), 2):
+        for k in range(0, min(j + 1, len(right)) if half else len(right), 2):
             next_k = min(k + 1, len(right) - 1)
             a = b = c = d = 0.0
             for i in range(left.shape[1]):
@@ -87,7 +106,7 @@ def _add_dense_by_dense(left: Array, right: Array, first_row: int, out: Array) -
 
 
 @jit
-def add_dense_by_sparse(
+def _add_dense_by_sparse(
     dense: Array, starts: Array, values: Array, first_row: int, out: Array, first_column: int
 ) -> None:
     """`dense` holds the rows from `first_row` on."""
@@ -132,25 +151,42 @@ def add_sparse_by_sparse(
 
 
 @jit
-def add_quadratic_forms(
-    dense: Array, starts: Array, values: Array, folded: Array, out: Array
-) -> None:
-    """`folded` holds the sparse columns of the matrix plus its transpose."""
-    n_dense, width = len(dense), folded.shape[1]
-    matrix, zeros, totals = folded.ravel(), np.zeros(RUN), np.zeros(RUN)
-    for row in range(len(out)):
+def quadratic_forms(dense: Array, starts: Array, values: Array, folded: Array) -> Array:
+    """Return the diagonal of ``D @ M @ D'``, given M + M' padded by `SPARE` zeros each way."""
+    (n_dense, n_rows), width = dense.shape, len(folded)
+    matrix, result, zeros = folded.ravel(), np.zeros(n_rows), np.zeros(RUN)
+    along, runs = np.empty(TILE), np.empty(TILE * RUN)
+    for first in range(0, n_rows, TILE):
+        size = min(TILE, n_rows - first)
+        for j in range(n_dense):
+            for i in range(size):
+                along[i] = 0.5 * folded[j, j] * dense[j, np.uint64(first + i)]
+            for k in range(j):
+                factor = folded[j, k]
+                for i in range(size):
+                    along[i] += factor * dense[k, np.uint64(first + i)]
+            for i in range(size):
+                result[np.uint64(first + i)] += along[i] * dense[j, np.uint64(first + i)]
         for right in range(len(starts)):
-            first = np.int64(starts[right, row])
-            total = load(zeros, 0)
-            for column in range(n_dense):
-                total = multiply_add(
-                    dense[column, row], load(matrix, column * width + first), total
-                )
+            for i in range(size):
+                row = np.uint64(first + i)
+                column, total = n_dense + np.int64(starts[right, row]), load(zeros, 0)
+                for k in range(n_dense):
+                    total = multiply_add(dense[k, row], load(matrix, k * width + column), total)
+                store(runs, i * RUN, total)
             for left in range(right + 1):
-                at = (n_dense + np.int64(starts[left, row])) * width + first
+                share = 0.5 if left == right else 1.0
+                for i in range(size):
+                    row, total = np.uint64(first + i), load(runs, i * RUN)
+                    at = (n_dense + np.int64(starts[left, row])) * width
+                    at += n_dense + np.int64(starts[right, row])
+                    for entry in range(RUN):
+                        factor = share * values[left, row, entry]
+                        total = multiply_add(factor, load(matrix, at + entry * width), total)
+                    store(runs, i * RUN, total)
+            for i in range(size):
+                row, own = np.uint64(first + i), 0.0
                 for entry in range(RUN):
-                    factor = values[left, row, entry] * (0.5 if left == right else 1.0)
-                    total = multiply_add(factor, load(matrix, at + entry * width), total)
-            store(totals, 0, total)
-            for entry in range(RUN):
-                out[row] += totals[entry] * values[right, row, entry]
+                    own += runs[np.uint64(i * RUN + entry)] * values[right, row, entry]
+                result[row] += own
+    return result

@@ -32,7 +32,7 @@ def triangle_of(matrix: Array) -> Array:
     height, width = matrix.shape
     triangle = np.zeros((width, width))
     if size := min(height, width):
-        factored = lapack.dgeqrt(min(size, 8 + size // 16), matrix, overwrite_a=True)[0]
+        factored = lapack.dgeqrf(matrix, lwork=64 * width, overwrite_a=True)[0]
         triangle[:size] = np.triu(factored[:size])
     return triangle
 
