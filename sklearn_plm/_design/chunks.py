@@ -141,8 +141,9 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
         chunk = chunk.take(keep, int(keep.sum()))
         counts = counts._replace(zero_weight=counts.given - chunk.size)
 
-    assert chunk.y is not None
-    gaps, no_outcome = chunk.gaps(), _gaps(chunk.y)
+    y = chunk.y
+    assert y is not None
+    gaps, no_outcome = chunk.gaps(), _gaps(y)
     if gaps or no_outcome is not None:
         none = np.zeros(chunk.size, bool)
         no_outcome = none if no_outcome is None else no_outcome
@@ -150,14 +151,14 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
         blank = none
         if len(gaps) == len(chunk.columns):
             blank = reduce(np.logical_and, gaps.values(), no_outcome) & incomplete
-        _refuse_gaps(chunk.y.name, missing, gaps, no_outcome, blank)
+        _refuse_gaps(y.name, missing, gaps, no_outcome, blank)
         keep = ~(incomplete | no_outcome) if missing == "drop" else ~incomplete
         counts = counts._replace(
             incomplete=int(incomplete.sum()), missing_outcome=int((no_outcome & ~incomplete).sum())
         )
         chunk = chunk if keep.all() else chunk.take(keep, int(keep.sum()))
     else:
-        chunk = replace(chunk, y=chunk.y._replace(is_complete=True))
+        chunk = replace(chunk, y=y._replace(is_complete=True))
 
     if chunk.weights is not None:
         check_weights(chunk.weights)
