@@ -207,6 +207,7 @@ def test_a_column_name_is_not_taken_for_its_values(base, name):
         Logistic("y ~ x1").fit(base, **{name: "w"})
 
 
+@pytest.mark.compiled
 def test_the_slope_beside_a_varying_one_is_its_average_weighted_by_the_square(backend):
     data = make_logistic(70_000, "scale", 0)
     model = Logistic("y ~ x1 + x2 + s(w) + s(w, by=x1)", backend=backend).fit(data)

@@ -250,12 +250,14 @@ def test_warm_start_and_chunks_change_nothing(monkeypatch):
     assert_allclose(found.se, expected.se, rtol=0.005)
 
 
+@pytest.mark.compiled
 def test_a_long_tail_needs_few_passes():
     data = make_logistic(100_000, "base", 0)
     model = PartiallyLinearLogisticRegressor(FORMULA).fit(data.assign(w=-np.log(data.w)))
     assert model.n_iter_ <= 3
 
 
+@pytest.mark.compiled
 def test_the_start_stays_small_if_levels_cycle_in_step_with_it(monkeypatch):
     sizes = []
     monkeypatch.setattr(newton, "pilot_sample", lambda p: sizes.append(pilot_sample(p).n_rows))
