@@ -41,15 +41,12 @@ def partition(seed, n=250_000):
 
 
 def threads(_):
-    def row(name, one, two):
-        one, two = in_turn(one, two)
-        return [name, f"{1000 * one:.0f} ms", f"{1000 * two:.0f} ms", f"{one / two:.2f}x"]
-
     rows = []
     for name in "speed", "column-major", "weights", "joint smooth", "10 smooths":
         shape = make_shape(name, 10**6)
         models = (shape.model().set_params(n_jobs=count) for count in (1, 2))
-        rows.append(row(name, *(partial(m.fit, shape.X, shape.y, shape.weights) for m in models)))
+        one, two = in_turn(*(partial(m.fit, shape.X, shape.y, shape.weights) for m in models))
+        rows.append([name, f"{1000 * one:.0f} ms", f"{1000 * two:.0f} ms", f"{one / two:.2f}x"])
     header = ["Shape", "One thread", "Two threads", "Gain"]
     print_table("Threads", header, rows, "n = 1,000,000. Medians of 21 fits each, taken in turn.")
 

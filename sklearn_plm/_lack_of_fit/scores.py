@@ -91,13 +91,15 @@ def corrected_scores(
     deviations = pilot.weights / np.sqrt(pilot.cases)
     roots = [_RowTerms.of(root * deviations, basis) for root in residuals.roots]
     variances = np.sum([root.functions**2 for root in roots], axis=0)
-    seen = _RowTerms.of(residuals.values * pilot.weights, basis)
     slopes = residuals.slopes * pilot.weights
     pivot = projection.whitener @ totals.design
     # The pilot's own features look closer to the design than those of the rows it stands for.
     overfit = 0.0 if study.is_complete else 1 / len(pilot) - 1 / study.examination.n_rows
     is_clustered = study.examination.n_groups > 0
     nuisances = [each.layout.expand(pilot).to_dense() for each in pilot.nuisances]
+    seen = None
+    if nuisances or is_clustered:
+        seen = _RowTerms.of(residuals.values * pilot.weights, basis)
 
     results, corrections, gains = [], [], []
     for members, sums in zip(features.blocks, totals.blocks, strict=True):
@@ -110,7 +112,7 @@ def corrected_scores(
         sensitive = (slopes[span, None] * columns).reshape(-1, len(pilot))
         correction = _Correction(members, span, centre, sensitive @ basis.T)
         covariance = reduce(add, (_gram(correction.influence(columns, root)) for root in roots))
-        if nuisances or is_clustered:
+        if seen is not None:
             observed = correction.influence(columns, seen)
             gains.append(_nuisance_gains(study, nuisances, observed))
             # Keep only what the roots add to the observed terms, which return below.

@@ -1,8 +1,8 @@
 """Elementary functions that are numpy's or scipy's on arrays, and also work inside kernels.
 
 There numba would call the C library once for each row, which takes ten times as long as numpy
-and stops the loop around it from vectorising. The series here are exact to a few units in the
-last place, for arguments and results that are normal numbers.
+and stops the loop around it from vectorising. The series here keep about fourteen digits,
+for arguments and results that are normal numbers.
 """
 
 import math
