@@ -23,9 +23,9 @@ from sklearn_plm import (
     PartiallyLinearRegressor,
     ResidualIndependenceTest,
 )
-from sklearn_plm._checks.bootstrap import Resampler
-from sklearn_plm._checks.subject import Data, Subject, fit_clone
-from sklearn_plm._lack_of_fit.calibration import calibrate
+from sklearn_plm._checks.calibration import calibrate
+from sklearn_plm._estimators.checks.bootstrap import Resampler
+from sklearn_plm._estimators.checks.subject import Data, Subject, fit_clone
 from sklearn_plm.datasets import load_heart, make_confounded, make_logistic, make_missing
 
 FORMULA = "y ~ x1 + x2 + s(w)"

@@ -14,11 +14,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from sklearn_plm._design.columns import Column, read_vector
-from sklearn_plm._design.outcome import read_outcome
-from sklearn_plm._design.table import read_table
-from sklearn_plm._design.terms import split_formula
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._data.outcome import read_outcome
+from sklearn_plm._formula.terms import split_formula
+from sklearn_plm._tables.columns import Column, read_vector
+from sklearn_plm._tables.table import read_table
+from sklearn_plm._typing import Array
 
 __all__ = ["MissingStratifiedKFold", "observed_scorer"]
 

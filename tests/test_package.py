@@ -10,11 +10,15 @@ import pytest
 import sklearn_plm
 
 PACKAGE = Path(sklearn_plm.__file__).parent
-ORDER = [
-    *["exceptions", "_numerics", "dependence", "_smoothers", "_fitting", "_lack_of_fit"],
-    *["_design", "_reports", "_models", "_checks", "model_selection", "plot", "datasets"],
+NUMERICAL = [
+    *["exceptions", "_typing", "_compiled", "_numerics", "dependence", "_likelihoods", "_terms"],
+    *["_solver", "_inference", "_checks"],
 ]
-NUMERICAL = ORDER[: ORDER.index("_design")]
+ORDER = [
+    *NUMERICAL,
+    *["_tables", "_formula", "_data", "_reports", "_estimators", "model_selection", "plot"],
+    "datasets",
+]
 
 
 def imports(path):
@@ -92,7 +96,7 @@ def test_an_interrupted_fit_leaves_no_model(base, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("sklearn_plm._models.partially_linear._print_step", interrupt)
+    monkeypatch.setattr("sklearn_plm._estimators.partially_linear._print_step", interrupt)
     model = sklearn_plm.PartiallyLinearLogisticRegressor("y ~ s(w)", verbose=1)
     with pytest.raises(KeyboardInterrupt):
         model.fit(base)

@@ -1,6 +1,1 @@
-"""The public tests of a model's fit."""
-
-from sklearn_plm._checks.independence import ResidualIndependenceTest
-from sklearn_plm._checks.score import DataDrivenScoreTest
-
-__all__ = ["DataDrivenScoreTest", "ResidualIndependenceTest"]
+"""Tests of a model's fit, on arrays."""

@@ -1,151 +1,137 @@
-"""The test that a model's residuals are independent of its covariates."""
+"""The test that quantile residuals are independent of the covariates."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-from sklearn_plm._checks.base import BaseCheck
-from sklearn_plm._fitting.examination import Examination
-from sklearn_plm._lack_of_fit.exact import measure_dependence
-from sklearn_plm._lack_of_fit.findings import Findings
-from sklearn_plm._lack_of_fit.independence import check_independence, dependence_score
-from sklearn_plm._lack_of_fit.misfit import LazyShapes
-from sklearn_plm._lack_of_fit.spectra import SPECTRA
-from sklearn_plm._numerics.options import check_flag, check_option
-from sklearn_plm.dependence._registry import STATISTICS
+import numpy as np
+
+from sklearn_plm._checks.examination import Examination
+from sklearn_plm._checks.features import Features, Members, level_indicators, paired_covariates
+from sklearn_plm._checks.findings import Findings
+from sklearn_plm._checks.misfit import LazyShapes, estimate_shapes
+from sklearn_plm._checks.projection import Projection
+from sklearn_plm._checks.ranks import rank_residuals
+from sklearn_plm._checks.refit import without_far_rows
+from sklearn_plm._checks.residuals import DEPTH, quantile_residuals
+from sklearn_plm._checks.scores import corrected_scores
+from sklearn_plm._checks.spectra import SPECTRA, Spectrum, cosine_weights
+from sklearn_plm._checks.study import Study
+from sklearn_plm._checks.totals import Residuals, Totals, distance_to_fit, sum_residuals
+from sklearn_plm._checks.variances import count_dispersion
+from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_sf
+from sklearn_plm._typing import Array
+
+_N_FEATURES, _N_PAIR_FEATURES = 10, 3
+# A block with less than this share of its variance left is one that the model already spans.
+_SPANNED = 1e-7
+_LEAST_FREEDOM = 4
 
 
-class ResidualIndependenceTest(BaseCheck):
-    """Test that a model's residuals are independent of the covariates.
+def check_independence(examination: Examination, statistic: str) -> tuple[Findings, LazyShapes]:
+    """Test each block, with the weighted chi-squared law of its statistic."""
+    study, residuals, projection, remarks = _prepare(examination)
+    spectrum = SPECTRA[statistic]
+    features = _tabulate(study, spectrum)
+    totals = sum_residuals(study, features, residuals.evaluate, residuals.mean)
+    residuals = _undo_shrinkage(study, residuals, projection, totals)
+    scores = corrected_scores(study, features, residuals, projection, totals)
 
-    Under a true model the quantile residual is uniform, whatever the covariates. The test sets it
-    against each covariate, the fitted value and each pair of covariates, corrects for the fit, and
-    combines the p-values of these blocks. With the default settings it uses no random numbers.
+    scales = _scales(study, spectrum)
+    has_freedom = study.n_cases >= projection.rank + _LEAST_FREEDOM
+    statistics, pvalues = np.full((2, len(scores)), np.nan)
+    for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
+        depth = residuals.tested[len(members)]
+        weights = np.repeat(scales[:depth], len(block.score) // depth)
+        covariance = block.covariance * np.outer(weights, weights)
+        if has_freedom and covariance.trace() > _SPANNED * (block.sizes @ weights**2) > 0:
+            statistics[position] = np.sum((weights * block.score) ** 2)
+            clusters = None if block.clusters is None else weights[:, None] * block.clusters
+            pvalues[position] = _tail(statistics[position], covariance, clusters)
 
-    The object is also a scorer, for ``scoring=``, and a step for a Pipeline.
+    tested = ~np.isnan(pvalues)
+    priors = np.array([_prior(members, study) for members in features.blocks])
+    findings = Findings(
+        features.blocks,
+        statistics,
+        pvalues,
+        np.minimum(pvalues * tested.sum(), 1),
+        float(np.nansum(statistics)),
+        cauchy_combination(pvalues[tested], priors[tested]) if tested.any() else np.nan,
+        study.fitted_name,
+        remarks=remarks | features.remarks,
+    )
+    return findings, partial(estimate_shapes, study, features, residuals, totals)
 
-    Parameters
-    ----------
-    estimator : classifier, regressor or Pipeline, optional
-        The model to test. By default, the linear model for a continuous outcome and the linear
-        logistic model for a binary one.
-    covariates : list of str or int, optional
-        Columns of X to test against, which the model need not use. By default, the model's own.
-    statistic : {"tau_star", "dcor", "hsic", "hoeffding"}, default="tau_star"
-        The measure of dependence. Unless `residuals` or `joint` is changed, the test uses the
-        leading terms of its expansion about independence, in which tau* and Hoeffding's D differ
-        by a constant factor.
-    residuals : {"quantile", "raw"}, default="quantile"
-        "raw" takes y minus its fitted mean, as Das and Ruidas do. Those of a discrete outcome
-        depend on the covariates even if the model is true, so they need the bootstrap.
-    joint : bool, default=False
-        Whether to take all covariates as one vector, as Das and Ruidas do. It needs resampling.
-    calibration : {"auto", "asymptotic", "bootstrap", "permutation"}, default="auto"
-        "auto" takes the statistic's weighted chi-squared law where that holds, and otherwise a
-        bootstrap that draws outcomes from the fitted model and fits it again. "permutation"
-        shuffles the residuals of a continuous outcome instead.
-    n_resamples : int, default=999
-        For the bootstrap and for permutation.
-    on_reject : {"ignore", "warn", "raise"}, default="ignore"
-        Whether `fit` gives a ``ModelRejectedWarning``, or a ``ModelRejectedError``.
-    level : float, default=0.05
-        The p-value at or below which the model is rejected.
-    n_jobs : int, optional
-        The number of joblib workers for resampling. It does not change the result.
-    verbose : int, default=0
-        Whether resampling shows a progress bar.
-    random_state : int or RandomState, optional
-        Seeds the resampling.
 
-    Attributes
-    ----------
-    estimator_ : estimator
-        The fitted model.
-    statistic_ : float
-        The sum of the blocks' statistics.
-    pvalue_ : float
-        For the whole model. It is NaN, with a warning, if nothing could be tested.
-    table_ : DataFrame
-        The ``statistic``, ``pvalue`` and ``adjusted_pvalue`` of each block. The statistic is
-        multiplied by the number of rows, unless `residuals` or `joint` is changed. A block that
-        the model already spans has NaN.
-    calibration_ : str
-        The calibration that was used.
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
+def dependence_score(examination: Examination, statistic: str) -> float:
+    """Sum the statistic over the blocks, with no correction for a fit."""
+    study, residuals, _, _ = _prepare(examination)
+    spectrum = SPECTRA[statistic]
+    features = _tabulate(study, spectrum)
+    totals = sum_residuals(study, features, residuals.evaluate, residuals.mean)
+    weights = _scales(study, spectrum)[:, None]
+    blocks = zip(features.blocks, totals.blocks, strict=True)
+    tested = (sums[residuals.span(members)] for members, sums in blocks)
+    return float(sum(np.sum((sums * weights[: len(sums)]) ** 2) for sums in tested))
 
-    See Also
-    --------
-    DataDrivenScoreTest : Says whether the mean or the variance failed, and can repair the mean.
 
-    References
-    ----------
-    Das and Ruidas, on a tau* diagnostic for partially linear logistic models.
+def _prior(members: Members, study: Study) -> float:
+    """Weigh a block in the overall p-value. Pairs are many, and the fitted value repeats others."""
+    return 1 / 2 if members == (study.fitted_name,) else 2 / 3 if len(members) > 1 else 1.0
 
-    Examples
-    --------
-    >>> from sklearn_plm import PartiallyLinearLogisticRegressor, ResidualIndependenceTest
-    >>> from sklearn_plm.datasets import load_heart
-    >>> model = PartiallyLinearLogisticRegressor("target ~ age + C(sex) + chol + s(thalach)")
-    >>> check = ResidualIndependenceTest(model).fit(load_heart())
-    >>> check.pvalue_ < 0.05
-    True
-    >>> check.table_["pvalue"].idxmin()
-    'age:thalach'
-    """
 
-    __module__ = "sklearn_plm"
-    _title = "Residual independence test"
-    statistic: str
-    residuals: str
-    joint: bool
+def _tail(statistic: float, covariance: Array, clusters: Array | None) -> float:
+    """Refer a sum of squared scores to its weighted chi-squared law."""
+    eigenvalues = np.linalg.eigvalsh(covariance)
+    if clusters is not None:
+        # Each cluster's own square is in the law's mean too, so only cross terms are left to vary.
+        own = np.sum(np.sum(clusters**2, axis=0) ** 2) / (eigenvalues @ eigenvalues)
+        statistic += (statistic - eigenvalues.sum()) * (max(1 - own, 0.5) ** -0.5 - 1)
+    return weighted_chi2_sf(statistic, eigenvalues)
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        covariates: Any = None,
-        statistic: str = "tau_star",
-        residuals: str = "quantile",
-        joint: bool = False,
-        calibration: str = "auto",
-        n_resamples: int = 999,
-        on_reject: str = "ignore",
-        level: float = 0.05,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self._store_parameters(locals())
 
-    def _check_own_parameters(self) -> None:
-        check_option("statistic", self.statistic, STATISTICS)
-        check_option("residuals", self.residuals, ["quantile", "raw"])
-        check_flag("joint", self.joint)
-        if self.joint and self.statistic == "hoeffding":
-            raise ValueError(
-                "Hoeffding's D is for one covariate at a time, so joint must be False."
-            )
+def _prepare(examination: Examination) -> tuple[Study, Residuals, Projection, dict[str, float]]:
+    study = Study.of(examination)
+    if examination.likelihood.name != "gaussian":
+        dispersion = count_dispersion(examination.likelihood, study.pilot)
+        residuals = quantile_residuals(study, dispersion)
+        projection = Projection.onto(study.design, study.pilot.weights * residuals.slopes[0])
+        return study, residuals, projection, {"dispersion": dispersion} if dispersion else {}
 
-    def _lacks_law(self) -> str | None:
-        if self.residuals == "raw":
-            return "raw residuals depend on the covariates, or on the fit, even under a true model"
-        if self.joint or self.statistic not in SPECTRA:
-            return "this statistic has no known law after a fit"
-        return None
+    projection = Projection.onto(study.design, study.pilot.weights, 1.0)
+    study, n_far = without_far_rows(study, projection)
+    if n_far:
+        projection = Projection.onto(study.design, study.pilot.weights, 1.0)
+    residuals = rank_residuals(study, projection)
+    projection = projection.reweighted(residuals.slopes[0, 0])
+    return study, residuals, projection, {"far rows": n_far} if n_far else {}
 
-    def _find(self, examination: Examination) -> Findings:
-        if self._lacks_law():
-            return measure_dependence(examination, self.statistic, self.residuals, self.joint)
-        return super()._find(examination)
 
-    def _analyse(self, examination: Examination) -> tuple[Findings, LazyShapes, dict[str, Any]]:
-        if self._lacks_law():
-            return self._find(examination), check_independence(examination, "tau_star")[1], {}
-        return *check_independence(examination, self.statistic), {}
+def _undo_shrinkage(
+    study: Study, residuals: Residuals, projection: Projection, totals: Totals
+) -> Residuals:
+    """Restore the variance that the fit took from each row, by the share of its leverage used."""
+    used = max(1 - distance_to_fit(study, residuals, projection, totals.design), 0)
+    leverages = projection.leverages(study.pilot.weights * residuals.slopes[0] / study.pilot.cases)
+    root = residuals.roots[0].copy()
+    # Of a continuous outcome's cosines, only the first moves with the fit to any extent.
+    moved = slice(1) if study.examination.likelihood.name == "gaussian" else slice(None)
+    root[moved] /= np.sqrt(1 - used * np.minimum(leverages, 0.5))
+    return replace(residuals, roots=(root, *residuals.roots[1:]))
 
-    def _held_out_statistic(self, examination: Examination) -> float:
-        if self._lacks_law():
-            return self._find(examination).statistic
-        return dependence_score(examination, self.statistic)
 
-    def _method(self) -> str:
-        return f"{self.statistic} on {self.residuals} residuals" + ", joint" * self.joint
+def _tabulate(study: Study, spectrum: Spectrum) -> Features:
+    tables = {
+        name: spectrum.features(bins, _N_FEATURES)
+        if bins.levels is None or len(bins.levels) <= 2
+        else level_indicators(bins, study.n_cases)
+        for name, (_, bins) in study.variables.items()
+    }
+    factors = {name: tables[name][:_N_PAIR_FEATURES] for name in paired_covariates(study)}
+    return Features(study.variables, tables, factors)
+
+
+def _scales(study: Study, spectrum: Spectrum) -> Array:
+    """Weigh the sums so that their squares add up to the statistic times the sample size."""
+    squared_weights = study.pilot.weights**2 / study.pilot.cases
+    return cosine_weights(spectrum, DEPTH) * np.sqrt(spectrum.factor / squared_weights.sum())

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from sklearn_plm._numerics.block import Block
-from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.runs import RUN
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.runs import RUN
+from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._typing import Array
 
 _MOST_UNMERGED = 10_000_000
 _DENSE_ROWS = 4096
@@ -25,7 +25,9 @@ class ClusterTotals:
     totals: tuple[sparse.csr_array, ...]
 
     @classmethod
-    def of(cls, groups: Array, blocks: Sequence[Block], weights: Sequence[Array]) -> ClusterTotals:
+    def of(
+        cls, groups: Array, blocks: Sequence[DesignMatrix], weights: Sequence[Array]
+    ) -> ClusterTotals:
         """Total each of `blocks`, side by side, under its own `weights`."""
         order = np.argsort(groups, kind="stable")
         edges = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-2))

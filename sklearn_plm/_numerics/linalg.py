@@ -6,20 +6,45 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
+
+# Holds aliased or separated directions finite, and is too small to move anything else.
+RIDGE = 1e-8
 
 
-def positive_solver(matrix: Array, diagonal: Array | float) -> Callable[[Array], Array]:
-    """Return a solver for `matrix` + diag(`diagonal`), with `matrix` positive semidefinite."""
+def positive_factor(matrix: Array, diagonal: Array | float = RIDGE) -> Array:
+    """Return the lower Cholesky factor of `matrix` + diag(`diagonal`), for a semidefinite one."""
     size = len(matrix)
     shifted = matrix.copy()
     shifted.ravel()[:: size + 1] += diagonal
-    factor, failed = lapack.dpotrf(shifted.T, True, False)
-    jitter = 1e-14 * abs(matrix).max() if failed else 0.0
-    while failed and 0 < jitter < np.inf:  # rounding took a singular matrix below zero
-        factor, failed = lapack.dpotrf(shifted + jitter * np.eye(size), True, False)
-        jitter *= 100
+    factor, failed = lapack.dpotrf(shifted.T, True)
+    share = 1e-14
+    while failed and share < 1:  # rounding took a singular matrix below zero
+        factor, failed = lapack.dpotrf(shifted + share * np.diag(abs(shifted).max(0)), True)
+        share *= 100
+    return factor
+
+
+def positive_solver(matrix: Array, diagonal: Array | float = RIDGE) -> Callable[[Array], Array]:
+    """Return a solver for such a sum."""
+    factor = positive_factor(matrix, diagonal)
     return lambda right: lapack.dpotrs(factor, right, True)[0]
+
+
+def positive_inverse(matrix: Array, diagonal: Array | float = RIDGE) -> Array:
+    """Return the inverse of such a sum."""
+    return inverse_from(positive_factor(matrix, diagonal))
+
+
+def inverse_from(factor: Array) -> Array:
+    """Return the inverse of a matrix, given its lower Cholesky factor."""
+    lower = lapack.dtrtri(factor, True)[0]
+    return lower.T @ lower
+
+
+def log_determinant(factor: Array) -> float:
+    """Return the logarithm of its determinant likewise."""
+    return 2 * float(np.log(factor.diagonal()).sum())
 
 
 def solve(matrix: Array, right: Array) -> Array:
@@ -72,6 +97,9 @@ def dependent_columns(gram: Array, tolerance: float) -> dict[int, Array]:
 
     A column is determined if they leave less than `tolerance` of its sum of squares.
     """
+    factor, failed = lapack.dpotrf(gram, lower=True)
+    if not failed and (factor.diagonal() ** 2 > tolerance * gram.diagonal()).all():
+        return {}
     norms = np.sqrt(gram.diagonal().clip(0))
     norms[norms == 0] = 1.0
     unit = gram / norms / norms[:, None]

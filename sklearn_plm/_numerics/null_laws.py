@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.optimize import brentq
 
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 # The upper half of a hyperbola that leaves the real axis upright and then leans to the right,
 # where exp(-s x) dies out. It stays steeper than 45 degrees, so that a normal factor dies out too.

@@ -7,7 +7,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 Result = TypeVar("Result")
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from sklearn_plm._numerics.block import Block
+from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import CHUNK_ROWS, InMemory, Partitions
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 
 class Expander(Protocol):
     """Anything that builds a design matrix from rows."""
 
-    def expand(self, rows: Rows) -> Block:
+    def expand(self, rows: Rows) -> DesignMatrix:
         """Return the design matrix of `rows`."""
 
 
@@ -60,6 +60,10 @@ class Rows:
         Cluster codes, counted from zero across all chunks.
     nuisances : tuple of Nuisance
         The auxiliary models behind `weights` and `y`.
+    propensity : array or None
+        Each row's fitted chance of an observed outcome.
+    inflation : array or None
+        In a subsample, how many rows each stands for.
     """
 
     features: Mapping[str, Array]
@@ -69,6 +73,8 @@ class Rows:
     copies: Array | None = None
     groups: Array | None = None
     nuisances: tuple[Nuisance, ...] = ()
+    propensity: Array | None = None
+    inflation: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -88,60 +94,26 @@ class Rows:
 
     def take(self, index: slice | Array) -> Rows:
         """Return some of the rows."""
-
-        def cut(values: Array | None) -> Array | None:
-            return None if values is None else values[index]
-
-        def cut_slope(slope: Array | float) -> Array | float:
-            return slope if isinstance(slope, float) else slope[index]
-
-        return Rows(
-            {name: values[index] for name, values in self.features.items()},
-            self.y[index],
-            self.weights[index],
-            cut(self.observed),
-            cut(self.copies),
-            cut(self.groups),
-            tuple(
-                replace(
-                    nuisance,
-                    score=nuisance.score[index],
-                    weight_slope=cut_slope(nuisance.weight_slope),
-                    outcome_slope=cut_slope(nuisance.outcome_slope),
-                )
-                for nuisance in self.nuisances
-            ),
-        )
+        return _combine([self], lambda parts: parts[0][index])
 
 
 def concatenate(chunks: Sequence[Rows]) -> Rows:
     """Join chunks into one."""
-    first = chunks[0]
-    if len(chunks) == 1:
-        return first
+    return chunks[0] if len(chunks) == 1 else _combine(chunks, np.concatenate)
 
-    def join(records: Sequence[Any], field: str) -> Any:
-        parts = [getattr(record, field) for record in records]
-        if parts[0] is None or isinstance(parts[0], float):
-            return parts[0]
-        return np.concatenate(parts)
 
-    nuisances = tuple(
-        replace(
-            parts[0],
-            **{field: join(parts, field) for field in ("score", "weight_slope", "outcome_slope")},
-        )
-        for parts in zip(*(rows.nuisances for rows in chunks), strict=True)
-    )
-    return Rows(
-        {key: np.concatenate([rows.features[key] for rows in chunks]) for key in first.features},
-        join(chunks, "y"),
-        join(chunks, "weights"),
-        join(chunks, "observed"),
-        join(chunks, "copies"),
-        join(chunks, "groups"),
-        nuisances,
-    )
+def _combine(parts: Sequence[Any], join: Callable[[Sequence[Array]], Array]) -> Any:
+    """Apply `join` to each array that has a value for every row, wherever the parts hold one."""
+    first = parts[0]
+    if isinstance(first, np.ndarray):
+        return join(parts)
+    if isinstance(first, dict):
+        return {key: _combine([part[key] for part in parts], join) for key in first}
+    if isinstance(first, tuple):
+        return tuple(_combine(each, join) for each in zip(*parts, strict=True))
+    if isinstance(first, Rows | Nuisance):
+        return type(first)(**_combine([vars(part) for part in parts], join))
+    return first
 
 
 def gather(rows: Partitions[Rows]) -> Rows:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import special
 
-from sklearn_plm._fitting.record import Fit
-from sklearn_plm._fitting.smooth_tests import components
+from sklearn_plm._inference.fit import Fit
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._reports.summary import first_few
+from sklearn_plm._terms.spline import Spline
 
 _FEW_GROUPS = 30
 
@@ -38,44 +38,56 @@ def collinearity(fit: Fit, facts: Facts) -> str | None:
 
 def separation(fit: Fit) -> str | None:
     """Name the terms that predict some outcomes perfectly."""
-    if not fit.separated.any():
+    if not (fit.separated.any() or fit.separating):
         return None
+    result = "have no finite estimate and their intervals are infinite"
+    if fit.is_bias_reduced:
+        result = "are finite only by Firth's adjustment, and their size is poorly known"
     return (
         f"Separation: {_listed(fit.separating) or 'the intercept'} can predict the outcome "
-        "perfectly for some rows, so the coefficients concerned have no finite estimate and "
-        "their intervals are infinite. Merge rare levels, or remove the term or those rows."
+        f"perfectly for some rows, so the coefficients concerned {result}. Consider merging "
+        "rare levels, or removing the term or those rows."
     )
 
 
 def non_convergence(fit: Fit) -> str | None:
-    """Say that the iteration was cut short, unless separation explains it."""
-    if fit.converged or fit.separated.all():
+    """Say that the iteration was cut short."""
+    if fit.converged:
         return None
     return f"The fit did not converge in {fit.n_iter} steps. Raise max_iter, or simplify the model."
 
 
+def wrong_offset(fit: Fit) -> str | None:
+    """Name an offset that the outcome contradicts."""
+    if fit.offset_misfit <= 2:
+        return None
+    hint = " An exposure enters as offset(np.log(exposure))." * (fit.likelihood.link_name == "log")
+    return (
+        f"With its offset, the model has {fit.offset_misfit:.3g} times the deviance of a constant "
+        f"with none, so the offset is likely on the wrong scale.{hint}"
+    )
+
+
 def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
     """Return everything that needs attention."""
-    found = [collinearity(fit, facts), separation(fit), non_convergence(fit)]
-    if fit.smoothing is not None and not fit.separated.all():
+    found = [collinearity(fit, facts), separation(fit), non_convergence(fit), wrong_offset(fit)]
+    if fit.curves is not None and not fit.is_infinite.all():
         found += [*_curves(fit), _nearly_determined(fit)]
     return tuple(filter(None, [*found, *_sampling(fit, facts)]))
 
 
 def _curves(fit: Fit) -> Iterator[str]:
-    assert fit.smoothing is not None
-    smoothing, sums = fit.smoothing, fit.smoothing.sums
-    terms = [basis.term for basis in fit.layout.smooths for _ in basis.term.curve_labels]
-    for curve, (label, term) in enumerate(zip(fit.layout.curve_labels, terms, strict=True)):
-        edf, size = smoothing.edf[curve], smoothing.sizes[curve]
-        left = components(sums, curve, sums.score, fit.scale)
-        is_penalised = sums.penalty.any()
-        if len(left) and special.chdtrc(len(left), left @ left) < 0.002 and not term.monotone:
-            setting = "smoothing is too heavy" if is_penalised else "bandwidth is too wide"
+    assert fit.curves is not None
+    smooths = [(smooth, label) for smooth in fit.layout.smooths for label in smooth.labels]
+    for curve, (smooth, label) in enumerate(smooths):
+        edf, size, request = fit.curves.edf[curve], fit.curves.sizes[curve], smooth.request
+        left, is_spline = fit.curves.components.value[curve][1], isinstance(smooth, Spline)
+        if len(left) and special.chdtrc(len(left), left @ left) < 0.002 and not request.monotone:
+            setting = "smoothing is too heavy" if is_spline else "bandwidth is too wide"
             yield f"{label} leaves a pattern in the residuals: the {setting} for these data."
-        elif edf < 1.1 + term.has_constant and len(term.keys) == 1 and not term.period:
+        elif edf < 1.1 + request.has_constant and len(request.keys) == 1 and not request.period:
             yield f"{label} is close to a straight line (edf {edf:.2f}); a linear term would do."
-        elif is_penalised and size > 1 and edf > 0.85 * size:
+        elif is_spline and size > 1 and edf > 0.85 * size:
             yield (
                 f"{label} uses {edf:.1f} of its {size} degrees of freedom, so its basis may be "
                 "too small. Raise k in s(), or n_basis."
@@ -83,8 +95,8 @@ def _curves(fit: Fit) -> Iterator[str]:
 
 
 def _nearly_determined(fit: Fit) -> str | None:
-    assert fit.smoothing is not None
-    flags = (fit.smoothing.unexplained < 0.1) & ~fit.aliasing.involved[1:] & ~fit.separated[1:]
+    assert fit.curves is not None
+    flags = (fit.curves.unexplained < 0.1) & ~fit.aliasing.involved[1:] & ~fit.separated[1:]
     if not flags.any():
         return None
     names = _listed(np.array(fit.layout.names, object)[flags])
@@ -107,7 +119,7 @@ def _sampling(fit: Fit, facts: Facts) -> Iterator[str]:
         )
     if 0 < facts.n_groups < _FEW_GROUPS:
         yield f"With only {facts.n_groups} groups, cluster-robust intervals may be too narrow."
-    if fit.family.name == "poisson" and fit.scale > 1.5:
+    if fit.likelihood.may_overdisperse and fit.scale > 1.5:
         yield (
             f"The counts vary {fit.scale:.1f} times as much as a Poisson law allows. The standard "
             "errors take that into account."

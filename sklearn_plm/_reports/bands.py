@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sklearn_plm._fitting.record import Fit
-from sklearn_plm._numerics.block import Block
-from sklearn_plm._numerics.runs import RUN
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._compiled.runs import RUN
+from sklearn_plm._inference.fit import Fit
+from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._reports.tables import critical_value
-from sklearn_plm._smoothers.basis import SmoothBasis
+from sklearn_plm._terms.smooth import Smooth
+from sklearn_plm._typing import Array
 
 _N_DRAWS = 10_000
 _MOST_CHECKED_POINTS = 1000
@@ -28,14 +28,14 @@ def band(
 ) -> pd.DataFrame:
     """Return a curve at the rows of `points`, less its value at `reference`, with its band."""
     basis = fit.layout.smooths[smooth]
-    first = fit.layout.smooth_spans[smooth].start + curve * basis.curve_size
+    first = fit.layout.penalised_spans[smooth].start + curve * basis.curve_size
     own = slice(first, first + basis.curve_size)
     design = _design(basis, points)
     if reference is not None:
         design = design - _design(basis, reference)[np.zeros(len(points), int)]
 
     effect = design @ fit.raw_coef[own]
-    root = design @ covariance_root(fit.raw_covariance[own, own])
+    root = design @ covariance_root(fit.raw_covariance.value[own, own])
     error, margin = errors_and_margins(root, fit.dof, simultaneous, confidence_level)
     return pd.DataFrame(
         {"effect": effect, "se": error, "lower": effect - margin, "upper": effect + margin}
@@ -60,12 +60,12 @@ def errors_and_margins(
     return errors, critical * errors
 
 
-def _design(basis: SmoothBasis, points: Array) -> sparse.csr_array:
+def _design(basis: Smooth, points: Array) -> sparse.csr_array:
     """Return the basis functions of one curve, whatever its ``by`` variable."""
     starts = np.empty((basis.n_runs, len(points)), np.uint32)
     values = np.empty((basis.n_runs, len(points), RUN))
     basis.fill_curve(list(points.T), 0, starts, values)
-    return Block(np.empty((0, len(points))), starts, values, basis.curve_size).to_sparse()
+    return DesignMatrix(np.empty((0, len(points))), starts, values, basis.curve_size).to_sparse()
 
 
 def _largest_deviation(root: Array, dof: float, confidence_level: float) -> float:

@@ -6,10 +6,10 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from sklearn_plm._lack_of_fit.features import Members
-from sklearn_plm._lack_of_fit.findings import Findings, blamed_block, smallest
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._checks.features import Members
+from sklearn_plm._checks.findings import Findings, blamed_block, smallest
 from sklearn_plm._reports.summary import Summary, first_few
+from sklearn_plm._typing import Array
 
 _MOST_ROWS = 20
 

@@ -16,6 +16,8 @@ class Facts:
         The class whose probability is modelled.
     weight_type : str or None
         None if no weights were given.
+    cov_type : str
+        The one that was used, so never "auto".
     n_given, n_zero_weight, n_incomplete, n_missing : int
         The rows given; of those, the ones with weight zero; of the rest, the ones that lack a
         covariate; and of the rest, the ones that lack the outcome.
@@ -33,7 +35,7 @@ class Facts:
     event: Any
     missing: str
     weight_type: str | None
-    is_sandwich: bool
+    cov_type: str
     n_given: int
     n_zero_weight: int
     n_incomplete: int

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sklearn_plm._fitting.record import Fit
+from sklearn_plm._inference.fit import Fit
 from sklearn_plm._reports import advice, tables
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._reports.summary import Summary
@@ -19,21 +19,21 @@ def summarise(fit: Fit, facts: Facts, confidence_level: float) -> Summary:
     """Gather the facts, the tables and the advice."""
     coefficients = tables.coefficients(fit, confidence_level)
     found = {f"Coefficients, with {100 * confidence_level:g}% intervals": coefficients}
-    if (ratio := tables.RATIO_NAMES.get(fit.family.link_name)) and fit.layout.names:
+    if (ratio := tables.RATIO_NAMES.get(fit.likelihood.link_name)) and fit.layout.names:
         found[f"{ratio}s"] = tables.ratios(coefficients, ratio.lower().replace(" ", "_"))
-    if fit.layout.smooths:
+    if fit.layout.penalised:
         found["Smooth terms"] = tables.smooths(fit)
     return Summary(facts.estimator, _facts(fit, facts), found, advice.notes(fit, facts))
 
 
 def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
     outcome = facts.outcome if facts.event is None else f"{facts.outcome} = {facts.event!r}"
-    errors = "sandwich" if facts.is_sandwich else "model-based"
+    errors = "model-based" if facts.cov_type == "model" else facts.cov_type
     is_weighted = facts.weight_type == "sampling" or (facts.n_missing and facts.missing != "drop")
     lines = {
         "Formula": facts.formula,
-        "Outcome": f"{outcome} ({fit.family.name}, {fit.family.link_name} link)",
-        "Method": facts.method,
+        "Outcome": f"{outcome} ({fit.likelihood.name}, {fit.likelihood.link_name} link)",
+        "Method": facts.method + ", Firth's adjustment" * fit.is_bias_reduced,
         "Rows observed": f"{facts.n_observed:,} of {facts.n_given:,}",
         "Outcomes missing": facts.n_missing
         and f"{facts.n_missing:,} ({_TREATMENTS[facts.missing]})",

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from sklearn_plm._fitting.record import Fit
-from sklearn_plm._fitting.smooth_tests import effect_test, wald_pvalue
+from sklearn_plm._inference.fit import Fit
+from sklearn_plm._inference.profile import reach_of, root_at
+from sklearn_plm._inference.smooth_tests import effect_test, wald_pvalue
 from sklearn_plm._numerics.options import check_between
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 # What the exponential of a slope is, by link.
 RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio"}
@@ -43,9 +44,23 @@ def wald(
 
 def coefficients(fit: Fit, confidence_level: float) -> pd.DataFrame:
     """Return the table of the intercept and the linear columns."""
-    errors = np.where(fit.separated, np.inf, np.sqrt(fit.covariance.diagonal().clip(0)))
+    errors = np.where(fit.is_infinite, np.inf, np.sqrt(fit.covariance.diagonal().clip(0)))
     estimates, errors = np.where(fit.aliasing.involved, np.nan, [fit.coef, errors])
-    return wald(fit.names, estimates, errors, fit.dof, confidence_level)
+    table = wald(fit.names, estimates, errors, fit.dof, confidence_level)
+    if fit.skewness is not None and (is_skewed := fit.skewness != 0).any():
+        # On the flat side, the limit and the test come from the profile.
+        skewness, (estimate, error, statistic, _, *limits) = (
+            fit.skewness[is_skewed],
+            table.to_numpy()[is_skewed].T,
+        )
+        reach = error * reach_of(skewness, critical_value(confidence_level, fit.dof))
+        limits = np.where(
+            [skewness > 0, skewness < 0], [estimate - reach, estimate + reach], limits
+        )
+        statistic = np.sign(statistic) * root_at(skewness, -statistic)
+        test = statistic, wald_pvalue(statistic**2, 1, fit.dof)
+        table.iloc[is_skewed, 2:] = np.column_stack([*test, *limits])
+    return table
 
 
 def ratios(coefficient_table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -78,7 +93,7 @@ def _joint_test(fit: Fit, positions: list[int]) -> tuple[float, int, float]:
     kept = [position for position in positions if position not in fit.aliasing.dropped]
     covariance = fit.covariance[kept][:, kept]
     errors = np.sqrt(covariance.diagonal().clip(0))
-    is_unknown = fit.separated[kept] | fit.aliasing.involved[kept] | ~(errors > 0)
+    is_unknown = fit.is_infinite[kept] | fit.aliasing.involved[kept] | ~(errors > 0)
     if not kept or is_unknown.any() or len(kept) > fit.dof:
         return np.nan, len(kept), np.nan
     scores = fit.coef[kept] / errors
@@ -88,10 +103,7 @@ def _joint_test(fit: Fit, positions: list[int]) -> tuple[float, int, float]:
 
 def smooths(fit: Fit) -> pd.DataFrame:
     """Return each curve's degrees of freedom and its test."""
-    assert fit.smoothing is not None
-    sums, labels = fit.smoothing.sums, fit.layout.curve_labels
-    rows = [
-        (edf, *effect_test(sums, curve, fit.scale, fit.dof))
-        for curve, edf in enumerate(fit.smoothing.edf)
-    ]
-    return pd.DataFrame(rows, labels, ["edf", "statistic", "pvalue"])
+    assert fit.curves is not None
+    curves = zip(fit.curves.edf, fit.curves.components.value, strict=True)
+    rows = [(edf, *effect_test(components[0], fit.dof)) for edf, components in curves]
+    return pd.DataFrame(rows, fit.layout.curve_labels, ["edf", "statistic", "pvalue"])

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import eval_sh_legendre
 
 from sklearn_plm._numerics.options import check_option
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 _ERRORS: dict[str, Callable[[np.random.Generator, float, int], Array]] = {
     "gaussian": lambda rng, sd, n: rng.normal(0, sd, n),

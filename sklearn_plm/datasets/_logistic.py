@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit, ndtr
 
 from sklearn_plm._numerics.options import check_option
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 Truth = Callable[..., Array]
 

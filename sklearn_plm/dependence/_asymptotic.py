@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sklearn_plm._numerics.null_laws import weighted_chi2_sf
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 from sklearn_plm.dependence._dissimilarities import Dissimilarity, spread_rows
 from sklearn_plm.dependence._hoeffding import SCALE
 from sklearn_plm.dependence._pair_sums import PairSums

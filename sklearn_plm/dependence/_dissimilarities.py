@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 _MAX_QUADRATIC_ROWS = 100_000
 _MAX_MEDIAN_ROWS = 500

@@ -8,8 +8,8 @@ four more distinct rows follows with no repeats to subtract.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._typing import Array
 from sklearn_plm.dependence._ranks import dense_ranks, sort_pairs
 from sklearn_plm.dependence._samples import check_sample, subset_weight
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._typing import Array
 from sklearn_plm.dependence._dissimilarities import Dissimilarity, check_quadratic_size
 from sklearn_plm.dependence._ranks import concordance_sums, inverse_permutation, signed_cumsum
 

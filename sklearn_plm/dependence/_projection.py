@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 from sklearn_plm.dependence._samples import Sample
 from sklearn_plm.dependence._tau_star_vectors import split_into_blocks
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._typing import Array
 
 _SHORT_SUM = 10_000
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 # Below this share of the largest weight, a product of five weights could underflow.
 _NEGLIGIBLE_WEIGHT = 1e-60

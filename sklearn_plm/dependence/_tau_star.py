@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 from sklearn_plm.dependence._ranks import concordance_sums, dense_ranks, sort_pairs
 from sklearn_plm.dependence._samples import check_sample, subset_weight
 from sklearn_plm.dependence._tau_star_tree import total_score

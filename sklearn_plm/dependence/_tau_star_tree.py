@@ -13,8 +13,8 @@ no repeats have to be subtracted and very uneven weights cost no digits.
 
 import numpy as np
 
-from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._typing import Array
 
 _LEFT, _RIGHT = 0, 1
 

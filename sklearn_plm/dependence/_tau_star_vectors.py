@@ -7,8 +7,8 @@ quartic otherwise, so a large sample counts only the quadruples within random bl
 
 import numpy as np
 
-from sklearn_plm._numerics.jit import jit
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._typing import Array
 from sklearn_plm.dependence._samples import Sample, subset_weight
 
 _MAX_EXACT_ROWS_ONE_VECTOR = 500

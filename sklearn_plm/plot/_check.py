@@ -10,10 +10,10 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_plm._checks.base import BaseCheck
-from sklearn_plm._checks.foreign import family_of
-from sklearn_plm._checks.subject import Subject
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._estimators.checks.base import BaseCheck
+from sklearn_plm._estimators.checks.foreign import likelihood_of
+from sklearn_plm._estimators.checks.subject import Subject
+from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
 from sklearn_plm.plot._source import Origins, in_memory
@@ -162,7 +162,7 @@ class CheckDisplay:
                 rows[name] = origins.values(member, values.astype(float), subject.kind_of(member))
 
         model = subject.model
-        family = model._fitted.fit.family if subject.is_own else family_of(model)
+        likelihood = model._fitted.fit.likelihood if subject.is_own else likelihood_of(model)
         outcome = model._fitted.facts.outcome if subject.is_own else "y"
         return cls(
             pvalues,
@@ -170,7 +170,7 @@ class CheckDisplay:
             block=":".join(grids),
             grids=grids,
             misfit=table.iloc[:, -1].to_numpy().reshape([len(grid) for grid in grids.values()]),
-            units=drawing.link_units(family.link_name, outcome),
+            units=drawing.link_units(likelihood.link_name, outcome),
             fitted_name=test._findings.fitted_name,
             rows=rows,
         ).plot(ax, kind=kind, labels=labels)

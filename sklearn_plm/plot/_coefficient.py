@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from sklearn_plm._fitting.layout import Layout
 from sklearn_plm._numerics.options import check_between, check_option
-from sklearn_plm._numerics.typing import Array
 from sklearn_plm._reports.tables import RATIO_NAMES
+from sklearn_plm._terms.layout import Layout
+from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
 from sklearn_plm.plot._source import Origins, own_subject
@@ -110,7 +110,7 @@ class CoefficientDisplay:
         table = table.rename(columns={"coef": "estimate"}, index=origins.name)
         steps = _steps({} if per is None else per, list(table.index))
         table = table.mul(steps, axis=0)
-        if ratio := RATIO_NAMES.get(fit.family.link_name):
+        if ratio := RATIO_NAMES.get(fit.likelihood.link_name):
             with np.errstate(over="ignore"):
                 table = np.exp(table)
         troubles = [fit.aliasing.involved[slopes], fit.separated[slopes]]

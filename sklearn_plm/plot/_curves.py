@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_plm._design.chunks import Chunk
-from sklearn_plm._design.columns import Column
-from sklearn_plm._design.factors import Factor
-from sklearn_plm._fitting.record import Fit
-from sklearn_plm._models.state import Features, FittedState
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._data.chunks import Chunk
+from sklearn_plm._estimators.state import Features, FittedState
+from sklearn_plm._formula.factors import Factor
+from sklearn_plm._inference.fit import Fit
 from sklearn_plm._reports.bands import band, covariance_root, errors_and_margins
-from sklearn_plm._smoothers.basis import SmoothBasis
+from sklearn_plm._tables.columns import Column
+from sklearn_plm._terms.smooth import Smooth
+from sklearn_plm._typing import Array
 from sklearn_plm.plot._drawing import evenly
 from sklearn_plm.plot._source import Origins, read_weights
 
@@ -100,7 +100,7 @@ class Tracer:
     def trace(self, smooth: int, curve: int) -> Curve:
         """Evaluate one curve of one smooth over the fitted range."""
         basis = self.state.fit.layout.smooths[smooth]
-        term, name = basis.term, self.origins.name
+        term, name = basis.request, self.origins.name
         factors = [self.state.encoder.factor(key) for key in term.keys]
         grids = _grids(basis)
         points = np.column_stack([mesh.ravel() for mesh in np.meshgrid(*grids, indexing="ij")])
@@ -158,10 +158,10 @@ class Tracer:
         means = np.where(is_moved, moved, _mean_row(fit, population.features, population.weights))
         design, offset = means[:, :-1], means[:, -1]
 
-        root = covariance_root(design @ fit.raw_covariance @ design.T)
+        root = covariance_root(design @ fit.raw_covariance.value @ design.T)
         margins = errors_and_margins(root, fit.dof, self.simultaneous, self.confidence_level)[1]
         predictor = design @ fit.raw_coef + offset
-        return fit.family.link.mean(predictor + np.outer([0, -1, 1], margins))
+        return fit.likelihood.link.mean(predictor + np.outer([0, -1, 1], margins))
 
     def _moved(self, rows: Population, factors: Sequence[Factor], point: Array) -> Features:
         """Set the smooth's covariates to `point`, in every term that holds them."""
@@ -181,9 +181,9 @@ class Tracer:
         return features
 
 
-def _grids(basis: SmoothBasis) -> list[Array]:
+def _grids(basis: Smooth) -> list[Array]:
     """Span the first two covariates, and hold any others at the middle of their range."""
-    ranges = [(0, basis.term.period)] if basis.term.period else list(basis.ranges)
+    ranges = [(0, basis.request.period)] if basis.request.period else list(basis.ranges)
     count = _CURVE_POINTS if len(ranges) == 1 else _MAP_POINTS
     spanned = [np.linspace(low, high, count) for low, high in ranges[:2]]
     return spanned + [np.array([(low + high) / 2]) for low, high in ranges[2:]]
@@ -210,5 +210,5 @@ def _codes_of_level(state: FittedState, by: Factor | None, curve: int) -> dict[s
 def _mean_row(fit: Fit, features: Features, weights: Array) -> Array:
     """Return the weighted mean of the design's rows, and then that of the offset."""
     shares = weights / weights.sum()
-    row = fit.layout.block(features, len(shares)).project(shares[None])[0]
+    row = fit.layout.design(features, len(shares)).project(shares[None])[0]
     return np.append(row, np.sum(shares * fit.layout.offset(features)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sklearn_plm._numerics.options import check_option
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._typing import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from sklearn_plm._checks.subject import Data
-from sklearn_plm._design.columns import Column
-from sklearn_plm._design.table import read_table
+from sklearn_plm._estimators.checks.subject import Data
 from sklearn_plm._reports.tables import critical_value
+from sklearn_plm._tables.columns import Column
+from sklearn_plm._tables.table import read_table
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
 from sklearn_plm.plot._residual_tables import binned_table, qq_table, row_weights
@@ -148,11 +148,11 @@ class ResidualDisplay:
         if weight_type == "precision":
             scores, shares = scores * np.sqrt(shares), np.ones(len(shares))
         # The copies of a discrete outcome share one random draw, so they count as fewer rows.
-        has_copies = weight_type == "frequency" and state.fit.family.name == "gaussian"
+        has_copies = weight_type == "frequency" and state.fit.likelihood.has_scale
         n = shares.sum() if has_copies else shares.sum() ** 2 / (shares @ shares)
 
         # The variance of each row's weight times its residual.
-        variances = state.fit.scale * state.fit.family.variance(mean) * weights
+        variances = state.fit.scale * state.fit.likelihood.variance(mean) * weights
         variances *= weights if weight_type == "sampling" else 1
         n_bins = n_bins or min(round(n**0.5), _MOST_DEFAULT_BINS)
         parts = (values[in_bins] for values in (outcome - mean, weights, variances))

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from sklearn_plm._checks.foreign import ROW
-from sklearn_plm._checks.subject import Data, Subject
-from sklearn_plm._design.columns import Column, restore
-from sklearn_plm._design.table import read_table
-from sklearn_plm._lack_of_fit.bins import Bins
-from sklearn_plm._models.recipe import MODELLED
+from sklearn_plm._checks.bins import Bins
+from sklearn_plm._estimators.checks.foreign import ROW
+from sklearn_plm._estimators.checks.subject import Data, Subject
+from sklearn_plm._estimators.recipe import MODELLED
 from sklearn_plm._numerics.rows import gather
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._tables.columns import Column, restore
+from sklearn_plm._tables.table import read_table
+from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._source import read_weights
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sklearn_plm._models.curves import find_smooth
+from sklearn_plm._estimators.curves import find_smooth
 from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._curves import Curve, Population, Tracer
@@ -139,7 +139,7 @@ class SmoothDisplay:
             raise ValueError(f"{needy} needs X, the rows over which other terms are averaged.")
 
         if term is None:
-            chosen = [find_smooth(state, basis.term.label) for basis in smooths]
+            chosen = [find_smooth(state, basis.request.label) for basis in smooths]
         else:
             terms = list(term) if isinstance(term, list | tuple) and term else [term]
             chosen = [find_smooth(state, origins.seen_name(str(each))) for each in terms]
@@ -150,7 +150,7 @@ class SmoothDisplay:
         return cls(
             [tracer.trace(smooth, curve) for smooth, curves in chosen for curve in curves],
             scale=scale,
-            link=state.fit.family.link_name,
+            link=state.fit.likelihood.link_name,
             outcome=state.facts.outcome,
             event=state.facts.event,
             band_name=f"{100 * confidence_level:g}% {'simultaneous ' * simultaneous}band",

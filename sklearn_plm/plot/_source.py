@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from sklearn import preprocessing
 
-from sklearn_plm._checks.subject import Subject
-from sklearn_plm._design.chunks import Request, check_weights, split
-from sklearn_plm._design.columns import restore
-from sklearn_plm._design.table import Table, is_dask
-from sklearn_plm._numerics.typing import Array
+from sklearn_plm._data.chunks import Request, check_weights, split
+from sklearn_plm._estimators.checks.subject import Subject
+from sklearn_plm._tables.columns import restore
+from sklearn_plm._tables.table import Table, is_dask
+from sklearn_plm._typing import Array
 
 # Steps that map each column on its own, in a way that can be undone.
 _SCALERS = (

@@ -13,7 +13,7 @@ from sklearn_plm import (
     ResidualIndependenceTest,
 )
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
-from sklearn_plm._models.pickling import FORMAT_VERSION
+from sklearn_plm._estimators.pickling import FORMAT_VERSION
 from sklearn_plm.datasets import load_heart
 
 SMALL = "target ~ C(sex) + age + s(thalach, k=5)"
@@ -41,6 +41,17 @@ def results(fitted):
     return [*fitted.predict_interval(rows[:5]).to_numpy().ravel(), *fitted.coef_table().se]
 
 
+def tables(fitted):
+    """Return the numbers in everything that a model reports, and its summary's notes."""
+    model = getattr(fitted, "estimator_", fitted)
+    summary = model.summary()
+    found = [*summary.tables.values(), model.wald_test()]
+    if "Smooth terms" in summary.tables:
+        found += [model.smooth_effect(term)[::97].iloc[:, -4:] for term in found[-2].index]
+    numbers = np.concatenate([table.to_numpy(float).ravel() for table in found])
+    return {"numbers": numbers.tolist(), "n_notes": len(summary.notes)}
+
+
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"format_{FORMAT_VERSION}")
     folder.mkdir()
@@ -48,3 +59,4 @@ if __name__ == "__main__":
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model.fit(load_heart()), protocol=5))
     expected = {name: np.array(results(model)).tolist() for name, model in MODELS.items()}
     (folder / "results.json").write_text(json.dumps(expected))
+    (folder / "tables.json").write_text(json.dumps({n: tables(m) for n, m in MODELS.items()}))

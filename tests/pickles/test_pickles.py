@@ -10,20 +10,27 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from sklearn_plm import PartiallyLinearLogisticRegressor
-from sklearn_plm._models.pickling import FORMAT_VERSION
+from sklearn_plm._estimators.pickling import FORMAT_VERSION
 from sklearn_plm.datasets import make_logistic
 
 HERE = Path(__file__).parent
 SAMPLES = runpy.run_path(str(HERE / "samples.py"))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 @pytest.mark.parametrize("name", SAMPLES["MODELS"])
 def test_released_pickles_load_and_predict_the_same(version, name):
     folder = HERE / f"format_{version}"
     model = pickle.loads((folder / f"{name}.pickle").read_bytes())
     expected = json.loads((folder / "results.json").read_text())[name]
     assert_allclose(SAMPLES["results"](model), expected, rtol=1e-8)
+    expected, found = (
+        json.loads((folder / "tables.json").read_text())[name],
+        SAMPLES["tables"](model),
+    )
+    assert_allclose(found["numbers"], expected["numbers"], rtol=1e-6, atol=1e-12)
+    assert found["n_notes"] == expected["n_notes"]
+    assert clone(model).get_params().keys() == SAMPLES["MODELS"][name].get_params().keys()
     assert type(model).__name__ in str(model.summary()) or hasattr(model, "pvalue_")
 
 

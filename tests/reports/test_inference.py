@@ -31,7 +31,12 @@ def test_curve_is_that_term_alone_and_centred(heart, model):
 
 
 def test_contrast_of_a_straight_curve_is_the_slopes(heart):
-    line = Logistic("target ~ sex + thalach").fit(heart).odds_ratios(0.9).loc["thalach"]
+    line = (
+        Logistic("target ~ sex + thalach", partial_out=False)
+        .fit(heart)
+        .odds_ratios(0.9)
+        .loc["thalach"]
+    )
     curve = Logistic("target ~ sex + s(thalach)", smoothing=1e12, partial_out=False, tol=1e-5).fit(
         heart
     )

@@ -1,0 +1,80 @@
+"""From each block's scores to its data-driven statistic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sklearn_plm._checks.directions import orthonormalise
+from sklearn_plm._checks.features import Features
+from sklearn_plm._checks.order_selection import Selection
+from sklearn_plm._checks.scores import BlockScore
+from sklearn_plm._typing import Array
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the rule chose in each block.
+
+    Attributes
+    ----------
+    statistics, pvalues, adjusted : array
+        NaN for a block with nothing to test.
+    selected : list of array
+        The positions of the chosen features.
+    """
+
+    statistics: Array
+    pvalues: Array
+    adjusted: Array
+    selected: list[Array]
+
+    @classmethod
+    def make(
+        cls,
+        features: Features,
+        scores: list[BlockScore],
+        selection: Selection,
+        residual_sum: tuple[float, float] | None = None,
+    ) -> Choices:
+        """Apply the rule to numeric variables. Levels and pairs have no order, so all count.
+
+        `residual_sum` is a sum of squares and its degrees of freedom, if the scores' covariances
+        are known only up to a factor that it estimates.
+        """
+        statistics, pvalues = np.full((2, len(scores)), np.nan)
+        selected = []
+        for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
+            components, kept = orthonormalise(block)
+            if block.clusters is not None:  # as in Hotelling's test
+                n_clusters = block.clusters.shape[1]
+                components = _studentise(components, n_clusters - 1, n_clusters)
+            elif residual_sum is not None:
+                components = _studentise(components, *residual_sum)
+            count = len(components)
+            if count and len(members) == 1 and features.variables[members[0]].bins.levels is None:
+                count, statistics[position] = selection.choose(components)
+                pvalues[position] = selection.pvalue(statistics[position], len(components))
+            elif count:
+                statistics[position] = components @ components
+                pvalues[position] = special.chdtrc(count, statistics[position])
+            selected.append(kept[:count])
+
+        # Bonferroni's rule, with all the pairs together counting as one block.
+        tested = ~np.isnan(pvalues)
+        is_pair = np.array([len(members) > 1 for members in features.blocks], bool)
+        n_pairs = np.sum(tested & is_pair)
+        factor = (np.sum(tested & ~is_pair) + (n_pairs > 0)) * np.where(is_pair, n_pairs, 1)
+        return cls(statistics, pvalues, np.minimum(pvalues * factor, 1), selected)
+
+
+def _studentise(components: Array, sum_of_squares: float, freedom: float) -> Array:
+    """Turn each component's t statistic into a normal one, which is exact for normal errors."""
+    components = components[: max(int(freedom) - 1, 0)]
+    freedoms = freedom - np.arange(1, len(components) + 1)
+    left = np.maximum(sum_of_squares - np.cumsum(components**2), 1e-14 * sum_of_squares)
+    ratio = components**2 / left
+    tail = special.stdtr(freedoms, -np.sqrt(ratio * freedoms))
+    return np.where(tail > 1e-300, -special.ndtri(tail), np.sqrt(freedoms * np.log1p(ratio)))

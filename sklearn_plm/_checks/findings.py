@@ -1,0 +1,69 @@
+"""What a test found, as plain numbers that hold none of the rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sklearn_plm._checks.features import Members
+from sklearn_plm._typing import Array
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The outcome of a test. A block in which nothing could be tested has NaN for its numbers.
+
+    Attributes
+    ----------
+    blocks : list of tuple of str
+        The variables in each block.
+    statistics, pvalues, adjusted : array
+        For each block; `adjusted` holds p-values that allow for the number of blocks.
+    statistic, pvalue : float
+        Over all blocks.
+    fitted_name : str or None
+        The name of the variable that is the fitted value.
+    dimensions : array or None
+        The number of components that the score test chose in each block.
+    aspects : mapping of str to array
+        The adjusted p-values of narrower tests: "mean" and "variance".
+    remarks : mapping of str to float
+        What the test noticed and allowed for, by a keyword that the report puts into words.
+    expected : array or None
+        What the statistics would be if the fitted model were true, unless that is about zero.
+    """
+
+    blocks: list[Members]
+    statistics: Array
+    pvalues: Array
+    adjusted: Array
+    statistic: float
+    pvalue: float
+    fitted_name: str | None = None
+    dimensions: Array | None = None
+    aspects: Mapping[str, Array] = field(default_factory=dict)
+    remarks: Mapping[str, float] = field(default_factory=dict)
+    expected: Array | None = None
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether several covariates were tested as one vector."""
+        return len(self.blocks) == 1 and len(self.blocks[0]) > 1
+
+
+def smallest(pvalues: Array) -> float:
+    """Return the least p-value, or NaN if there is none."""
+    return float(np.fmin.reduce(pvalues, initial=np.nan))
+
+
+def blamed_block(findings: Findings, level: float) -> int:
+    """Return the position of the block that best explains the misfit.
+
+    A missing interaction also shows in the blocks of its members and of the fitted value, so a
+    significant pair takes the blame from any variable that does not beat it by far.
+    """
+    pvalues = np.nan_to_num(findings.pvalues, nan=2.0)
+    is_pair = np.array([len(members) > 1 for members in findings.blocks])
+    is_significant = findings.adjusted <= level
+    favoured = np.where(is_pair & is_significant, pvalues / 10, pvalues)
+    return int(np.lexsort([-findings.statistics, favoured, ~is_significant])[0])

@@ -1,0 +1,43 @@
+"""Copying the user's columns, which may be strided through a row-major array."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.runs import TILE
+from sklearn_plm._typing import Array
+
+# numba compiles a kernel for each length of tuple, so all are padded to this one.
+_BATCH = 8
+
+
+def stack_centred(columns: Sequence[Array], centres: Array, out: Array) -> None:
+    """Write each column, less its centre, to a row of `out`.
+
+    Neighbours are copied together, which reads a row-major array once for all of them.
+    """
+    at = 0
+    floats = (column.astype(float, copy=False) for column in columns)
+    for _, group in groupby(floats, _numba_type):
+        alike = list(group)
+        for first in range(0, len(alike), _BATCH):
+            batch = alike[first : first + _BATCH]
+            own = slice(at, at := at + len(batch))
+            _subtract(tuple((batch * _BATCH)[:_BATCH]), centres[own], out[own])
+
+
+def _numba_type(column: Array) -> tuple[bool, bool, bool]:
+    flags = column.flags
+    return flags.contiguous, flags.writeable, flags.aligned
+
+
+@jit
+def _subtract(columns: tuple[Array, ...], centres: Array, out: Array) -> None:
+    n_rows = out.shape[1]
+    for first in range(0, n_rows, TILE):
+        for j in range(len(out)):
+            column, centre = columns[j], centres[j]
+            for row in range(np.uint64(first), np.uint64(min(first + TILE, n_rows))):
+                out[j, row] = column[row] - centre

@@ -1,0 +1,1 @@
+"""From tables and terms to rows of numbers, with state that pickles."""

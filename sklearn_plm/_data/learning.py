@@ -1,0 +1,247 @@
+"""What must be learned from all the rows before any can be encoded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_plm._data.chunks import Chunk, Counts
+from sklearn_plm._data.outcome import binary_classes, distinct_labels, encode_outcome, observed
+from sklearn_plm._formula.expressions import State
+from sklearn_plm._formula.factors import Factor, Labels
+from sklearn_plm._numerics.partitions import CHUNK_ROWS, Partitions
+from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._tables.text import check_labels, not_a_number
+from sklearn_plm._terms.layout import MOST_COLUMNS
+from sklearn_plm._terms.spread import Spread
+from sklearn_plm._typing import Array
+
+_ONES = np.ones(CHUNK_ROWS)
+_ONES.flags.writeable = False
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Encoded rows, and what was learned on the way.
+
+    Attributes
+    ----------
+    factors : dict of str to Factor
+        By key, with their states and levels.
+    contrasts : dict
+        The contrast given in ``C()``, by key.
+    spreads : dict of str to Spread
+        For the keys that were asked for.
+    kinds : dict of str to str
+        The `Column.kind` of each column.
+    """
+
+    rows: Partitions[Rows]
+    factors: dict[str, Factor]
+    contrasts: dict[str, Any]
+    spreads: dict[str, Spread]
+    kinds: dict[str, str]
+    outcome_name: str
+    classes: Array | None
+    counts: Counts
+    n_groups: int
+
+
+class _Evaluated(NamedTuple):
+    chunk: Chunk
+    values: dict[str, Array | Labels]
+
+
+class _Survey(NamedTuple):
+    """One chunk's part. `values` holds a shape for numbers, and for labels the codes in use."""
+
+    counts: Counts
+    n_observed: int
+    outcome_name: str
+    outcome_labels: Any
+    kinds: dict[str, str]
+    values: dict[str, Any]
+    spreads: dict[str, Spread]
+    groups: Array | None
+
+
+def learn(
+    chunks: Partitions[Chunk],
+    new: Sequence[Factor],
+    known: Sequence[Factor] = (),
+    *,
+    spread_keys: Sequence[str] = (),
+    classes: Array | bool = False,
+    has_copies: bool = False,
+) -> Learned:
+    """Learn the `new` factors, and encode the rows by them and the `known` ones.
+
+    `classes` holds the outcome's two classes, or is True to learn them, or False for numbers.
+    """
+    new = [_learn_states(chunks, factor) for factor in new]
+    evaluated = chunks.map(_evaluate, [*known, *new]).cached()
+    surveys = evaluated.collect(_survey, new, spread_keys, classes is True)
+    counts = Counts(*map(sum, zip(*(survey.counts for survey in surveys), strict=True)))
+    filled = [survey for survey in surveys if survey.kinds is not None]
+    if not any(survey.n_observed for survey in surveys):
+        raise _no_rows(counts)
+
+    factors, contrasts = {factor.key: factor for factor in known}, {}
+    for factor in new:
+        parts = [survey.values[factor.key] for survey in filled]
+        factors[factor.key] = _learn_levels(factor, parts)
+        contrasts[factor.key] = getattr(parts[0], "contrast", None)
+    name = filled[0].outcome_name
+    if classes is True:
+        classes = binary_classes(name, [s.outcome_labels for s in filled if s.n_observed])
+    pair = None if classes is False else classes
+    groups = _learn_groups([survey.groups for survey in filled])
+    return Learned(
+        evaluated.map(_encode, list(factors.values()), pair, groups, has_copies).cached(),
+        factors,
+        contrasts,
+        {key: Spread.merge([survey.spreads[key] for survey in filled]) for key in spread_keys},
+        filled[0].kinds,
+        name,
+        pair,
+        counts,
+        0 if groups is None else len(groups),
+    )
+
+
+def _no_rows(counts: Counts) -> ValueError:
+    if counts.zero_weight == counts.given > 0:
+        return ValueError("sample_weight is zero for every row; some weights must be positive.")
+    return ValueError(
+        f"No row has an observed outcome to fit. Of {counts.given} rows, {counts.incomplete} lack "
+        f"a covariate and {counts.missing_outcome} more have NaN for the outcome."
+    )
+
+
+def _learn_states(chunks: Partitions[Chunk], factor: Factor) -> Factor:
+    for _ in factor.expression.transforms if factor.code else ():
+        state = chunks.fold(partial(_memorise, factor), State())
+        finished = factor.expression.finish((*factor.states, state))
+        factor = replace(factor, states=(*factor.states, finished))
+    return factor
+
+
+def _memorise(factor: Factor, chunk: Chunk, state: State) -> State:
+    if not chunk.size:
+        return state
+    return factor.expression.memorise(chunk.columns, (*factor.states, state))
+
+
+def _evaluate(chunk: Chunk, factors: Sequence[Factor]) -> _Evaluated:
+    values = {factor.key: factor.evaluate(chunk.columns) for factor in factors if chunk.size}
+    return _Evaluated(chunk, values)
+
+
+def _survey(
+    evaluated: _Evaluated, factors: Sequence[Factor], spread_keys: Sequence[str], is_binary: bool
+) -> _Survey:
+    chunk, values = evaluated
+    assert chunk.y is not None
+    if not chunk.size:
+        return _Survey(chunk.counts, 0, *[None] * 6)  # type: ignore[arg-type]
+    described: dict[str, Any] = {}
+    for factor in factors:
+        value = values[factor.key]
+        if not factor.is_plain:
+            _check_row_by_row(factor, chunk, value)
+        if isinstance(value, Labels):
+            described[factor.key] = value._replace(codes=np.flatnonzero(np.bincount(value.codes)))
+        else:
+            described[factor.key] = value.shape[1:]
+    y = observed(chunk.y)
+    return _Survey(
+        chunk.counts,
+        len(y.values),
+        chunk.y.name,
+        distinct_labels(y) if is_binary else None,
+        {name: column.kind for name, column in chunk.columns.items()},
+        described,
+        {key: Spread.of(values[key]) for key in spread_keys},  # type: ignore[arg-type]
+        chunk.groups and chunk.groups._replace(values=np.unique(chunk.groups.values)).labels(),
+    )
+
+
+def _check_row_by_row(factor: Factor, chunk: Chunk, value: Array | Labels) -> None:
+    """Refuse code like ``x - x.mean()``, which would mean something else on new rows."""
+    order = value.codes if isinstance(value, Labels) else value.reshape(len(value), -1)[:, 0]
+    for row in {int(order.argmin()), int(order.argmax())}:
+        try:
+            alone = factor.evaluate(chunk.take(slice(row, row + 1), 1).columns)
+        except ValueError:
+            is_same = False
+        else:
+            if isinstance(value, Labels) and isinstance(alone, Labels):
+                is_same = alone.levels[alone.codes[0]] == value.levels[value.codes[row]]
+            else:
+                is_same = bool(np.all(abs(1.0 * alone[0] - value[row]) <= 1e-9 * abs(order).max()))
+        if not is_same:
+            raise ValueError(
+                f"{factor.name} gives a row a value that depends on the other rows, so new rows "
+                "would be coded differently. Use center() or standardize(), or add a column to X."
+            )
+
+
+def _learn_levels(factor: Factor, parts: list[Any]) -> Factor:
+    labelled = [part for part in parts if isinstance(part, Labels)]
+    if not labelled:
+        return replace(factor, shape=parts[0]) if parts[0] else factor
+    used = {part.levels[code] for part in labelled for code in part.codes}
+    if len(labelled) < len(parts):
+        raise not_a_number(factor.name, list(used))
+    first = labelled[0]
+    check_labels(factor.name, sorted(used, key=str), first.is_declared)
+    if first.is_fixed:
+        levels = list(dict.fromkeys(level for part in labelled for level in part.levels))
+        if first.contrast is None:  # a level with no rows cannot be the reference
+            levels.sort(key=lambda level: level not in used)
+    else:
+        levels = sorted(used)
+    if len(levels) > MOST_COLUMNS and factor.role != "covariate":
+        raise ValueError(
+            f"{factor.name} has {len(levels):,} levels; the limit is {MOST_COLUMNS:,} columns."
+        )
+    return replace(factor, levels=tuple(levels))
+
+
+def _learn_groups(parts: list[Any]) -> Array | None:
+    if parts[0] is None:
+        return None
+    groups = np.unique(np.concatenate(parts))
+    if groups.dtype == object:
+        check_labels("groups", groups.tolist(), is_declared=True)
+    if len(groups) < 2:
+        raise ValueError("groups holds a single group; cluster-robust errors need several.")
+    return groups
+
+
+def _encode(
+    evaluated: _Evaluated,
+    factors: Sequence[Factor],
+    classes: Array | None,
+    groups: Array | None,
+    has_copies: bool,
+) -> Rows:
+    chunk, values = evaluated
+    assert chunk.y is not None
+    y, is_observed = encode_outcome(chunk.y, classes)
+    codes = None
+    if groups is not None and chunk.groups is not None:
+        present, codes = np.unique(chunk.groups.values, return_inverse=True)
+        codes = np.searchsorted(groups, chunk.groups._replace(values=present).labels())[codes]
+    return Rows(
+        {f.key: f.encode(values[f.key]) if chunk.size else f.empty() for f in factors},
+        y,
+        _ONES[: chunk.size] if chunk.weights is None else chunk.weights,
+        np.ones(chunk.size, bool) if is_observed is None else is_observed,
+        chunk.weights if has_copies else None,
+        codes,
+    )

@@ -1,1 +1,0 @@
-"""From tables and formulas to arrays, with state that pickles."""

@@ -1,0 +1,243 @@
+"""The part of ``fit`` that all models share."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_plm._checks.examination import Examination
+from sklearn_plm._data.chunks import MISSING_OPTIONS
+from sklearn_plm._data.coding import build_layout
+from sklearn_plm._data.encoder import Encoder, columns_of
+from sklearn_plm._estimators.covariance import COV_TYPES, resolve_cov_type
+from sklearn_plm._estimators.estimator import Estimator
+from sklearn_plm._estimators.examining import examine
+from sklearn_plm._estimators.preparation import prepare
+from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
+from sklearn_plm._estimators.state import FittedState
+from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
+from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods.exponential import ExponentialFamily
+from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.threads import single_threaded_blas
+from sklearn_plm._reports import advice
+from sklearn_plm._reports.facts import Facts
+from sklearn_plm._solver.sample import Sample
+from sklearn_plm._tables.table import Table, read_table
+from sklearn_plm._terms.layout import Layout
+from sklearn_plm._terms.smooth import Backend
+from sklearn_plm._terms.spline import SplineBackend
+from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
+
+
+class BaseModel(Estimator, ABC):
+    """Reads the data, deals with weights and missing outcomes, and keeps the result."""
+
+    formula: str | None
+    missing: str
+    propensity: Any
+    auxiliary_features: Sequence[Any] | None
+    weight_type: str
+    cov_type: str
+    random_state: Any
+    _WEIGHT_TYPES: ClassVar[tuple[str, ...]] = ("sampling", "frequency")
+    _IS_HOMOSCEDASTIC: ClassVar[bool] = False
+    _state: FittedState
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, or pandas, polars or Dask frame, of shape (n_samples, n_features)
+            The covariates. Columns that the model does not use may hold anything.
+        y : array-like of shape (n_samples,), optional
+            The outcome. It may be left out if the formula names it; if both exist, they must
+            agree. NaN, None and ``pd.NA`` mean missing.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights of the kind that `weight_type` names. A row of weight zero takes no part.
+        groups : array-like of shape (n_samples,), optional
+            Cluster labels, for cluster-robust standard errors.
+
+        Returns
+        -------
+        self
+            The fitted model. If fitting fails, the model stays as it was.
+        """
+        self._check_parameters(groups)
+        inputs = Inputs(read_table(X), y, sample_weight, groups)
+        with single_threaded_blas():
+            recipe = self._recipe(inputs.table)
+            prepared = prepare(inputs, recipe)
+            sample, facts = self._weigh(inputs, recipe, prepared)
+            layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
+            fit = self._estimate(sample, layout, facts, recipe)
+        _warn_of_trouble(fit, facts)
+
+        learned, table = prepared.learned, inputs.table
+        factors = tuple(learned.factors[factor.key] for factor in recipe.terms.factors)
+        kinds = {name: learned.kinds[name] for name in columns_of(factors)}
+        self._start_afresh(table.names, table.is_named)
+        self._state = FittedState(Encoder(table.names, table.is_named, kinds, factors), fit, facts)
+        self._publish(fit, learned.classes)
+        return self
+
+    @abstractmethod
+    def _likelihood(self) -> ExponentialFamily:
+        """Return the outcome's distribution."""
+
+    @abstractmethod
+    def _terms_of_columns(self, table: Table, left_out: Sequence[str]) -> Terms:
+        """Return the terms when there is no formula."""
+
+    @abstractmethod
+    def _check_terms(self, terms: Terms) -> Terms:
+        """Refuse or adjust a formula's terms."""
+
+    @abstractmethod
+    def _estimate(self, sample: Sample, layout: Layout, facts: Facts, recipe: Recipe) -> Fit:
+        """Estimate the coefficients and their covariance."""
+
+    @abstractmethod
+    def _method(self) -> str:
+        """Describe the estimation method, for the summary."""
+
+    def _backend(self) -> Backend:
+        return SplineBackend()
+
+    def _n_jobs(self) -> int | None:
+        return None
+
+    def _publish(self, fit: Fit, classes: Any) -> None:
+        has_intercept = fit.layout.has_intercept
+        self.coef_ = fit.coef[int(has_intercept) :].copy()
+        self.intercept_ = float(fit.coef[0]) if has_intercept else 0.0
+        self.edf_, self.deviance_, self.aic_ = float(fit.edf), float(fit.deviance), float(fit.aic)
+
+    def _check_parameters(self, groups: Any) -> None:
+        if self.formula is not None and not isinstance(self.formula, str):
+            raise ValueError(f"formula must be a string or None; got {self.formula!r}.")
+        check_option("missing", self.missing, MISSING_OPTIONS)
+        check_option("weight_type", self.weight_type, self._WEIGHT_TYPES)
+        check_option("cov_type", self.cov_type, COV_TYPES)
+        for name in "propensity", "auxiliary_features":
+            if getattr(self, name) is not None and self.missing not in MODELLED:
+                raise ValueError(
+                    f'{name} has no use with missing="{self.missing}". Choose missing="ipw", '
+                    '"aipw" or "impute".'
+                )
+        if groups is not None and self.cov_type == "model":
+            raise ValueError('cov_type="model" would ignore groups. Use "auto" or "sandwich".')
+
+    def _seed(self) -> int:
+        """Return a seed that is the same every time unless `random_state` is a generator."""
+        if self.random_state is None or isinstance(self.random_state, Integral):
+            return int(self.random_state or 0)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _recipe(self, table: Table) -> Recipe:
+        features = self.auxiliary_features
+        listed = [] if features is None else [features] if np.isscalar(features) else features
+        auxiliary = [table.name_of(feature, "auxiliary_features") for feature in listed]
+        if self.formula is None:
+            terms, outcome = self._terms_of_columns(table, auxiliary), None
+        else:
+            terms = self._check_terms(terms_of_formula(self.formula, table.names))
+            outcome = split_formula(self.formula)[0]
+        likelihood = self._likelihood()
+        return Recipe(
+            terms,
+            outcome,
+            likelihood,
+            self._backend(),
+            likelihood.has_classes,
+            self.missing,
+            self.propensity,
+            auxiliary,
+            self.weight_type == "frequency",
+            self._seed(),
+            self._n_jobs(),
+        )
+
+    def _weigh(self, inputs: Inputs, recipe: Recipe, prepared: Prepared) -> tuple[Sample, Facts]:
+        """Total the weights, and choose the kind of covariance."""
+        learned, likelihood = prepared.learned, recipe.likelihood
+        is_precision = self.weight_type == "precision"
+        sample = observed = Sample.of(prepared.rows, likelihood, keep_scale=is_precision)
+        if prepared.observed is not None and prepared.observed is not prepared.rows:
+            observed = Sample.of(prepared.observed, likelihood)
+        if sample.n_rows < 2:
+            raise ValueError(f"{type(self).__name__} cannot be fitted to 1 sample.")
+
+        is_uneven = self.weight_type == "sampling" and sample.largest_weight > 1 + 1e-9
+        is_complex = is_uneven or learned.n_groups or prepared.observed is not None
+        facts = Facts(
+            estimator=type(self).__name__,
+            formula=self.formula,
+            outcome_code=recipe.outcome_code,
+            method=self._method(),
+            outcome=learned.outcome_name,
+            event=None if learned.classes is None else learned.classes.tolist()[1],
+            missing=self.missing,
+            weight_type=None if inputs.sample_weight is None else self.weight_type,
+            cov_type=resolve_cov_type(
+                self.cov_type, likelihood, bool(is_complex), self._IS_HOMOSCEDASTIC
+            ),
+            n_given=learned.counts.given,
+            n_zero_weight=learned.counts.zero_weight,
+            n_incomplete=learned.counts.incomplete,
+            n_missing=learned.counts.missing_outcome,
+            n_groups=learned.n_groups,
+            n_effective=float(sample.n_rows if is_precision else observed.n),
+            largest_weight=float(observed.largest_weight),
+        )
+        dependence = learned.n_groups, prepared.influences, observed is not sample
+        return sample.with_dependence(*dependence), facts
+
+    @property
+    def _fitted(self) -> FittedState:
+        if "_state" not in vars(self):
+            check_is_fitted(self)
+        return self._state
+
+    def _examine(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        covariates: Sequence[Any] | None = None,
+    ) -> Examination:
+        """Return the rows of `X` beside their predictions, for testing against `covariates`."""
+        state = self._fitted
+        table = state.encoder.align(X, state.facts.estimator)
+        recipe = self._recipe(Table(None, state.encoder.names, state.encoder.is_named))
+        recipe = replace(recipe, classes=getattr(self, "classes_", False))
+        weighting = "none" if sample_weight is None else self.weight_type
+        inputs = Inputs(table, y, sample_weight, groups)
+        return examine(state, recipe, inputs, weighting, covariates)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags
+
+
+def _warn_of_trouble(fit: Fit, facts: Facts) -> None:
+    for message, category in (
+        (advice.collinearity(fit, facts), CollinearityWarning),
+        (advice.separation(fit), SeparationWarning),
+        (advice.non_convergence(fit), ConvergenceWarning),
+        (advice.wrong_offset(fit), UserWarning),
+    ):
+        if message:
+            warnings.warn(message, category, stacklevel=3)

@@ -1,0 +1,126 @@
+"""Calibration by drawing outcomes from the fitted model, and fitting it again to each draw."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.utils import _safe_indexing, indexable
+
+from sklearn_plm._checks.calibration import NullModel
+from sklearn_plm._checks.examination import PREDICTOR, Examination
+from sklearn_plm._checks.findings import Findings
+from sklearn_plm._data.outcome import encode_outcome, outcome_columns, read_outcome
+from sklearn_plm._estimators.checks.foreign import ROW
+from sklearn_plm._estimators.checks.subject import Data, Subject, fit_clone
+from sklearn_plm._numerics.resampling import N_FOLDS
+from sklearn_plm._numerics.rows import gather
+from sklearn_plm._tables.columns import is_polars
+from sklearn_plm._tables.table import read_table
+from sklearn_plm._typing import Array
+
+# A learner memorises if its squared error on its own rows is below this share of that on others.
+_MEMORISES = 0.7
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Repeats the fit and the test on outcomes for which the model is true.
+
+    Attributes
+    ----------
+    estimator, data, covariates
+        As in the test itself. ``data.y`` is coded as numbers, with NaN where missing.
+    classes : array or None
+        The labels to give a classifier in place of those numbers.
+    rows : array
+        The positions of the rows whose outcomes are drawn.
+    null : NullModel
+        Draws them.
+    find : callable
+        Runs the test on an examination.
+    """
+
+    estimator: Any
+    data: Data
+    covariates: Sequence[Any] | None
+    classes: Array | None
+    rows: Array
+    null: NullModel
+    find: Callable[[Examination], Findings]
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        data: Data,
+        covariates: Sequence[Any] | None,
+        find: Callable[[Examination], Findings],
+        permute: bool,
+    ) -> Resampler:
+        """Prepare for a fitted `estimator`, or refuse if its p-value would be wrong."""
+        subject = Subject.of(estimator)
+        examination = subject.examine(data, covariates, number_rows=True)
+        null = NullModel.of(examination, permute)
+        rows = gather(examination.rows).with_weight().features[ROW].astype(np.intp)
+        classes = subject.model.classes_ if is_classifier(subject.model) else None
+        X, y = data.X, np.full(np.shape(data.X)[0], np.nan)
+        if subject.is_own:
+            # The drawn outcome takes the place of the one in X, with which it would disagree.
+            table, code = read_table(X), subject.outcome_code
+            coded, observed = encode_outcome(read_outcome(table, data.y, code), classes)
+            y = coded if observed is None else np.where(observed, coded, np.nan)
+            if covariates:
+                covariates = [table.name_of(each, "covariates") for each in covariates]
+            if not subject.is_fixed:
+                classes = None
+            if dropped := list(outcome_columns(code, table.names)):
+                X = X.drop(dropped) if is_polars(X) else table.data.drop(columns=dropped)
+        else:
+            y[:] = null.mean[0] if classes is None else 0  # rows of weight zero still need one
+        return cls(estimator, data._replace(X=X, y=y), covariates, classes, rows, null, find)
+
+    def __call__(self, rng: np.random.Generator) -> Findings:
+        y = self.data.y.copy()
+        y[self.rows] = self.null.draw(rng)
+        if self.classes is not None:
+            labels = self.classes[np.nan_to_num(y).astype(np.intp)]
+            y = np.where(np.isnan(y), np.array(None), labels) if np.isnan(y).any() else labels
+        data = self.data._replace(y=y)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they would be about outcomes that the user never saw
+            subject = Subject.of(fit_clone(self.estimator, data))
+            return self.find(subject.examine(data, self.covariates))
+
+
+def refuse_memoriser(estimator: Any, data: Data, examination: Examination) -> None:
+    """Raise ValueError if the estimator fits its own rows much better than it fits others."""
+    rows = gather(examination.rows).with_weight()
+    likelihood, positions = examination.likelihood, rows.features[ROW]
+    splitter = StratifiedKFold if likelihood.name == "binomial" else KFold
+    held_out = np.empty(len(rows))
+    for train, test in splitter(N_FOLDS, shuffle=True, random_state=0).split(rows.y, rows.y):
+        subject = Subject.of(fit_clone(estimator, _take(data, positions[train])))
+        held_out[test] = subject.predictor(_take(data, positions[test]).X)
+    own, others = (
+        rows.weights @ (rows.y - likelihood.link.mean(predictor)) ** 2
+        for predictor in (rows.features[PREDICTOR], held_out)
+    )
+    ratio = own / others if others else 1.0
+    if ratio < _MEMORISES:
+        raise ValueError(
+            f"{type(Subject.of(estimator).model).__name__} memorises its training rows: its "
+            f"squared error there is {ratio:.0%} of that on held-out rows, so its residuals say "
+            "nothing about its fit. Fit it to some of the rows, wrap it in FrozenEstimator, and "
+            "test it on the others."
+        )
+
+
+def _take(data: Data, positions: Array) -> Data:
+    parts = indexable(*data)
+    return Data(*(None if part is None else _safe_indexing(part, positions) for part in parts))

@@ -1,0 +1,211 @@
+"""What the partially linear models share: their options, their fit, and their smooths."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_scalar
+
+from sklearn_plm._estimators.curves import curve_table
+from sklearn_plm._estimators.recipe import Recipe
+from sklearn_plm._estimators.reporting import ReportingModel
+from sklearn_plm._formula.terms import MOST_BASIS_FUNCTIONS, Terms, terms_of_columns
+from sklearn_plm._inference.estimation import infer
+from sklearn_plm._inference.fit import Fit
+from sklearn_plm._numerics.options import check_between, check_flag, check_option
+from sklearn_plm._reports import tables
+from sklearn_plm._reports.facts import Facts
+from sklearn_plm._solver.problem import Problem
+from sklearn_plm._solver.sample import Sample
+from sklearn_plm._solver.separation import find_separation
+from sklearn_plm._solver.stages import solve
+from sklearn_plm._tables.table import Table
+from sklearn_plm._terms.kernel import KernelBackend
+from sklearn_plm._terms.layout import Layout
+from sklearn_plm._terms.neighbourhoods import KERNELS
+from sklearn_plm._terms.smooth import Backend
+from sklearn_plm._terms.spline import SplineBackend
+from sklearn_plm._typing import Array
+
+_BACKEND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "spline": {"n_basis": 20, "smoothing": "reml"},
+    "kernel": {"bandwidth": "auto", "kernel": "gaussian", "degree": 1, "adaptive_bandwidth": False},
+}
+_CRITERIA = {"spline": ("reml", "gcv", "cv"), "kernel": ("auto", "loo", "cv", "gcv", "plugin")}
+
+
+class PartiallyLinearModel(ReportingModel):
+    """A generalised linear model with smooth terms, on either backend."""
+
+    smooth_features: Any
+    backend: str
+    partial_out: bool
+    bias_reduction: bool | str
+    n_basis: int
+    smoothing: Any
+    bandwidth: Any
+    kernel: str
+    degree: int
+    adaptive_bandwidth: bool
+    max_iter: int
+    tol: float
+    n_jobs: int | None
+    verbose: int
+
+    def smooth_table(self) -> pd.DataFrame:
+        """Test whether each smooth has any effect.
+
+        The test combines Wald tests of the 1, 2, 4, 8 and 16 smoothest directions of the curve,
+        none of them penalised, so its level does not depend on the smoothing that was chosen.
+
+        Returns
+        -------
+        DataFrame
+            A row for each curve, with its ``edf`` (a straight line has 1), the chi-squared
+            ``statistic`` of the most telling of those tests, and the combined ``pvalue``.
+        """
+        return tables.smooths(self._fitted.fit)
+
+    def smooth_effect(
+        self,
+        term: str,
+        at: Any = None,
+        reference: Any = None,
+        simultaneous: bool = False,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return one smooth term on the scale of the link, with a confidence band.
+
+        Parameters
+        ----------
+        term : str
+            The term, as in `smooth_table`, or the name of its covariate.
+        at : array-like or frame, optional
+            Values of the covariates as ``s()`` has them, a column for each. By default, a grid
+            over their range.
+        reference : scalar or sequence, optional
+            Give the contrast against this point, instead of the centred curve.
+        simultaneous : bool, default=False
+            Make the band cover the whole curve at once, rather than each point.
+        confidence_level : float, default=0.95
+            The coverage of the band.
+
+        Returns
+        -------
+        DataFrame
+            The covariates, and the level of a ``by`` factor, then ``effect, se, lower, upper``.
+        """
+        return curve_table(self._fitted, term, at, reference, simultaneous, confidence_level)
+
+    def _check_parameters(self, groups: Any) -> None:
+        super()._check_parameters(groups)
+        if self.formula is not None and self.smooth_features is not None:
+            raise ValueError("Give either formula or smooth_features, not both.")
+        check_flag("partial_out", self.partial_out)
+        if not isinstance(self.bias_reduction, np.bool_):
+            check_option("bias_reduction", self.bias_reduction, ("auto", True, False))
+        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_between("tol", self.tol, 0)
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise ValueError(
+                f"n_jobs must be None or an integer other than 0; got {self.n_jobs!r}."
+            )
+        check_option("backend", self.backend, _BACKEND_DEFAULTS)
+        for backend, defaults in _BACKEND_DEFAULTS.items():
+            for name, default in defaults.items() if backend != self.backend else ():
+                if not np.isscalar(value := getattr(self, name)) or value != default:
+                    raise ValueError(
+                        f'{name}={value!r} applies to backend="{backend}", and would have no '
+                        f'effect with backend="{self.backend}".'
+                    )
+
+    def _backend(self) -> Backend:
+        if self.backend == "spline":
+            check_scalar(self.n_basis, "n_basis", Integral, min_val=3, max_val=MOST_BASIS_FUNCTIONS)
+            smoothing = _criterion_or_values("smoothing", self.smoothing, _CRITERIA["spline"])
+            return SplineBackend(int(self.n_basis), smoothing)
+        check_option("kernel", self.kernel, KERNELS)
+        check_scalar(self.degree, "degree", Integral, min_val=0, max_val=3)
+        check_flag("adaptive_bandwidth", self.adaptive_bandwidth)
+        bandwidth = _criterion_or_values("bandwidth", self.bandwidth, _CRITERIA["kernel"])
+        if not isinstance(bandwidth, str) and not ((bandwidth > 0) & (bandwidth < np.inf)).all():
+            raise ValueError(f"bandwidth must be positive and finite; got {self.bandwidth!r}.")
+        return KernelBackend(
+            bandwidth, self.kernel, int(self.degree), bool(self.adaptive_bandwidth)
+        )
+
+    def _terms_of_columns(self, table: Table, left_out: Sequence[str]) -> Terms:
+        features = self.smooth_features
+        if features is None:
+            features = [name for name in table.names if name not in left_out][-1:]
+        return terms_of_columns(table, features, left_out)
+
+    def _check_terms(self, terms: Terms) -> Terms:
+        if not terms.has_intercept:
+            raise ValueError(
+                "The formula removes the intercept, but smooths are centred and need one. "
+                "Take out the '0 +' or '- 1'."
+            )
+        return terms
+
+    def _method(self) -> str:
+        equation = "Robinson partialling-out" if self.partial_out else "no partialling-out"
+        choice = self.smoothing if self.backend == "spline" else self.bandwidth
+        tuning = f'"{choice}"' if isinstance(choice, str) else "fixed"
+        return f"{self.backend} backend, {tuning} smoothing, {equation}"
+
+    def _n_jobs(self) -> int | None:
+        return self.n_jobs
+
+    def _estimate(self, sample: Sample, layout: Layout, facts: Facts, recipe: Recipe) -> Fit:
+        likelihood, is_auto = recipe.likelihood, self.bias_reduction == "auto"
+        may_adjust = bool(self.partial_out if is_auto else self.bias_reduction)
+        has_scale = likelihood.has_scale or (
+            likelihood.may_overdisperse and facts.cov_type != "model"
+        )
+        problem = Problem(
+            sample,
+            layout,
+            likelihood,
+            recipe.backend.criterion,
+            is_scale_known=not has_scale,
+            partial_out=bool(self.partial_out),
+            reduces_bias=may_adjust and (likelihood.has_classes or not is_auto),
+            max_iter=self.max_iter,
+            # With nothing to tune, the last steps are cheap and the estimate is defined exactly.
+            tol=self.tol if layout.penalised else self.tol**3,
+            seed=recipe.seed,
+            report=_print_step if self.verbose else None,
+        )
+        solution = solve(problem)
+        separation = find_separation(solution.penalised)
+        if separation and may_adjust and not problem.reduces_bias:
+            solution = solve(replace(problem, reduces_bias=True))
+        return infer(solution, separation, facts.cov_type)
+
+    def _publish(self, fit: Fit, classes: Any) -> None:
+        super()._publish(fit, classes)
+        assert fit.curves is not None
+        chosen = "smoothing_" if self.backend == "spline" else "bandwidth_"
+        setattr(self, chosen, fit.curves.parameters.copy())
+        self.n_iter_ = fit.n_iter
+
+
+def _criterion_or_values(name: str, value: Any, criteria: Collection[str]) -> str | Array:
+    if isinstance(value, str):
+        check_option(name, value, criteria)
+        return value
+    values = np.ravel(value)
+    if values.dtype.kind not in "fiu" or not len(values) or not (values >= 0).all():
+        listed = ", ".join(map(repr, criteria))
+        raise ValueError(f"{name} must be one of {listed}, or positive numbers; got {value!r}.")
+    return values.astype(float)
+
+
+def _print_step(number: int, loss: float, length: float) -> None:
+    print(f"step {number}: loss {loss:.8g}, then moved {length:.3g} standard errors")

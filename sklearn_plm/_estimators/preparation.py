@@ -1,0 +1,68 @@
+"""From the user's data to rows that are ready to fit or test, missing outcomes dealt with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sklearn_plm._data.chunks import Request, read_chunks, usable_rows
+from sklearn_plm._data.encoder import columns_of
+from sklearn_plm._data.learning import Learned, learn
+from sklearn_plm._data.outcome import outcome_columns
+from sklearn_plm._estimators.missing_outcomes import (
+    auxiliary_terms,
+    model_missing,
+)
+from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
+from sklearn_plm._formula.factors import Factor
+from sklearn_plm._formula.terms import Terms, distinct
+from sklearn_plm._likelihoods.likelihood import Likelihood
+from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._tables.table import is_dask
+
+
+def prepare(
+    inputs: Inputs,
+    recipe: Recipe,
+    known: Sequence[Factor] = (),
+    extra: Sequence[Factor] = (),
+    with_spreads: bool = True,
+) -> Prepared:
+    """Encode the rows by the `known` factors and by those to learn, `extra` ones included."""
+    terms, table = recipe.terms, inputs.table
+    auxiliary = auxiliary_terms(table, recipe) if recipe.missing in MODELLED else Terms(())
+    factors = distinct([*known, *terms.factors, *auxiliary.factors, *extra])
+    request = Request(columns_of(factors), True, recipe.outcome_code)
+    for name in outcome_columns(recipe.outcome_code, table.names):
+        if recipe.outcome_code == name and name in columns_of(terms.factors + auxiliary.factors):
+            raise ValueError(f"The outcome {name!r} is also used as a covariate.")
+    chunks = read_chunks(
+        table, request, inputs.y, inputs.sample_weight, inputs.groups, recipe.n_jobs
+    )
+    smooths = terms.smooths * with_spreads + auxiliary.smooths
+    learned = learn(
+        chunks.map(usable_rows, recipe.missing).cached(),
+        factors[len(known) :],
+        known,
+        spread_keys=list(dict.fromkeys(key for smooth in smooths for key in smooth.request.keys)),
+        classes=recipe.classes,
+        has_copies=recipe.has_copies,
+    )
+    _check_outcomes(learned, recipe.likelihood)
+    if recipe.missing in MODELLED and learned.counts.missing_outcome:
+        return model_missing(learned, recipe, auxiliary, is_dask(table.data))
+    return Prepared(learned, learned.rows)
+
+
+def _check_outcomes(learned: Learned, likelihood: Likelihood) -> None:
+    if type(likelihood).is_impossible is Likelihood.is_impossible:  # spare Dask a pass
+        return
+
+    def impossible(rows: Rows) -> list[float]:
+        return rows.y[likelihood.is_impossible(rows.y) & np.asarray(rows.observed)][:1].tolist()
+
+    if found := learned.rows.sum(impossible):
+        raise ValueError(
+            f"The outcome {learned.outcome_name!r} is {likelihood.outcome}, but holds {found[0]:g}."
+        )

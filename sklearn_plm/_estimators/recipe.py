@@ -1,0 +1,63 @@
+"""What goes into the preparation of rows, and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn_plm._data.learning import Learned
+from sklearn_plm._formula.terms import Terms
+from sklearn_plm._likelihoods.exponential import ExponentialFamily
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._tables.table import Table
+from sklearn_plm._terms.smooth import Backend
+from sklearn_plm._typing import Array
+
+MODELLED = ("ipw", "aipw", "impute")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The arguments of ``fit``."""
+
+    table: Table
+    y: Any = None
+    sample_weight: Any = None
+    groups: Any = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model's terms and its options for reading data. `classes` is as in `learn`."""
+
+    terms: Terms
+    outcome_code: str | None
+    likelihood: ExponentialFamily
+    backend: Backend
+    classes: Array | bool
+    missing: str
+    propensity: Any
+    auxiliary_names: Sequence[str]
+    has_copies: bool
+    seed: int
+    n_jobs: int | None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Rows with their final weights and outcomes.
+
+    Attributes
+    ----------
+    influences : tuple of array
+        One for each of the rows' nuisances.
+    observed : Partitions of Rows or None
+        If missing outcomes were modelled: the rows, with weight on the observed ones alone.
+    """
+
+    learned: Learned
+    rows: Partitions[Rows]
+    influences: tuple[Array, ...] = ()
+    observed: Partitions[Rows] | None = None

@@ -1,0 +1,194 @@
+"""Tables, intervals and residuals that every fitted model offers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import accuracy_score, r2_score
+
+from sklearn_plm._data.outcome import encode_outcome, read_outcome
+from sklearn_plm._estimators import state
+from sklearn_plm._estimators.base import BaseModel
+from sklearn_plm._estimators.marginal import average_effects
+from sklearn_plm._numerics.options import check_option
+from sklearn_plm._reports import tables
+from sklearn_plm._reports.model_summary import summarise
+from sklearn_plm._reports.summary import Summary
+from sklearn_plm._tables.table import is_dask
+from sklearn_plm._typing import Array
+
+
+class ReportingModel(BaseModel):
+    """Inference on a fitted model."""
+
+    def coef_table(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Return the intercept and the linear coefficients, with tests and intervals.
+
+        Parameters
+        ----------
+        confidence_level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``coef, se, statistic, pvalue, lower, upper``. A collinear column's row is
+            NaN, and a separated column's interval reaches to its profile limits, or is infinite
+            without Firth's adjustment.
+        """
+        return tables.coefficients(self._fitted.fit, confidence_level)
+
+    def wald_test(self, term: str | list[str] | None = None) -> pd.DataFrame:
+        """Test whether all the coefficients of a term, such as a factor, are zero.
+
+        Parameters
+        ----------
+        term : str or list of str, optional
+            A term such as ``"C(cp)"``, or several terms or columns to test together. By default
+            each linear term is tested in turn.
+
+        Returns
+        -------
+        DataFrame
+            A row for each test, with the chi-squared ``statistic``, its ``df`` and ``pvalue``.
+            Where intervals use the t law, the p-value uses the F law.
+        """
+        return tables.wald_tests(self._fitted.fit, term)
+
+    def predict_interval(self, X: Any, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Return the expected outcome of each row, with a confidence interval.
+
+        Parameters
+        ----------
+        X : array or frame
+            The covariates.
+        confidence_level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``mean, lower, upper``.
+        """
+        return self._interval(X, confidence_level, 0.0)
+
+    def _interval(self, X: Any, confidence_level: float, noise: Array | float) -> pd.DataFrame:
+        fit = self._fitted.fit
+        critical = tables.critical_value(confidence_level, fit.dof)
+        estimate, error = np.asarray(self._state.for_each_row(X, state.predictor_and_error)).T
+        margin = critical * np.sqrt(error**2 + noise)
+        limits = {"mean": estimate, "lower": estimate - margin, "upper": estimate + margin}
+        return pd.DataFrame(
+            {name: fit.likelihood.link.mean(values) for name, values in limits.items()},
+            X.index if isinstance(X, pd.DataFrame) else None,
+        )
+
+    def marginal_effects(
+        self, X: Any, sample_weight: Any = None, confidence_level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return each covariate's effect on the expected outcome, averaged over the rows of `X`.
+
+        A number's effect is the derivative, through every term that holds it. A factor's is the
+        change from its first level to each other one. Errors are by the delta method.
+
+        Parameters
+        ----------
+        X : array or frame
+            The rows to average over.
+        sample_weight : array-like, optional
+            Their weights in the average.
+        confidence_level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``effect, se, statistic, pvalue, lower, upper``.
+        """
+        names, effects, errors = average_effects(self._fitted, X, sample_weight)
+        table = tables.wald(names, effects, errors, self._state.fit.dof, confidence_level)
+        return table.rename(columns={"coef": "effect"})
+
+    def residuals(self, X: Any, y: Any = None, kind: str = "response") -> Array:
+        """Return a residual for each row; NaN where the outcome is missing.
+
+        Parameters
+        ----------
+        X : array or frame
+            The covariates.
+        y : array-like, optional
+            The outcome, unless the formula finds it in `X`.
+        kind : {"response", "pearson", "deviance", "quantile"}, default="response"
+            Quantile residuals (Dunn and Smyth) are standard normal under a true model. For a
+            discrete outcome they are drawn at random, seeded by ``random_state``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The residuals.
+        """
+        check_option("kind", kind, ("response", "pearson", "deviance", "quantile"))
+        outcome, mean = self._outcome_and_mean(X, y)
+        fit = self._state.fit
+        if kind == "response":
+            return outcome - mean
+        if kind == "pearson":
+            return (outcome - mean) / np.sqrt(fit.likelihood.variance(mean))
+        if kind == "deviance":
+            return np.sign(outcome - mean) * np.sqrt(fit.likelihood.deviance(outcome, mean))
+        draws = np.random.default_rng([self._seed(), 1]).random(len(mean))
+        return fit.likelihood.quantile_residuals(outcome, mean, fit.scale, draws)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the accuracy of a classifier, or the R² of a regressor, on observed outcomes.
+
+        Parameters
+        ----------
+        X : array or frame
+            The covariates.
+        y : array-like, optional
+            The outcome, unless the formula finds it in `X`.
+        sample_weight : array-like, optional
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            The score.
+        """
+        outcome, mean = self._outcome_and_mean(X, y)
+        known = ~np.isnan(outcome + mean)
+        if not known.any():
+            raise ValueError("No row has an observed outcome to score.")
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)[known]
+        if hasattr(self, "classes_"):
+            return float(accuracy_score(outcome[known], mean[known] > 0.5, sample_weight=weights))
+        return float(r2_score(outcome[known], mean[known], sample_weight=weights))
+
+    def summary(self, confidence_level: float = 0.95) -> Summary:
+        """Return the estimates, and what needs attention in words.
+
+        Parameters
+        ----------
+        confidence_level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
+        return summarise(self._fitted.fit, self._state.facts, confidence_level)
+
+    def _outcome_and_mean(self, X: Any, y: Any) -> tuple[Array, Array]:
+        fitted = self._fitted
+        if is_dask(X):
+            raise ValueError("Scores and residuals need X in memory. On Dask, use predict.")
+        table = fitted.encoder.align(X, fitted.facts.estimator)
+        column = read_outcome(table, y, fitted.facts.outcome_code)
+        outcome, observed = encode_outcome(column, getattr(self, "classes_", None))
+        if observed is not None:
+            outcome[~observed] = np.nan
+        return outcome, fitted.for_each_row(X, state.mean)

@@ -1,0 +1,169 @@
+"""A factor is one column or expression in a model. This turns it into numbers or level codes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sklearn_plm._formula.expressions import Categorised, Expression, State, compile_expression
+from sklearn_plm._tables.columns import Column, read_column
+from sklearn_plm._tables.table import near_miss
+from sklearn_plm._tables.text import not_a_number
+from sklearn_plm._typing import Array
+
+
+class Labels(NamedTuple):
+    """Codes into one chunk's own `levels`.
+
+    The user either fixed the levels (`is_fixed`), or only asked for categories (`is_declared`),
+    or did neither.
+    """
+
+    codes: Array
+    levels: tuple[Any, ...]
+    is_fixed: bool = False
+    is_declared: bool = False
+    contrast: Any = None
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A column, or an expression in columns, and what was learned about it.
+
+    Attributes
+    ----------
+    name : str
+        What tables call it.
+    code : str or None
+        The expression; None for the column as it stands.
+    role : {"term", "column", "covariate", "number"}
+        A term is categorical if it holds text or booleans, as in patsy; a column only if it
+        holds text, like a covariate of a test; and a number never.
+    states : tuple of dict
+        What each stateful transform in `code` has learned.
+    levels : tuple or None
+        The levels of a categorical factor.
+    shape : tuple of int
+        The shape of one row's numbers.
+    """
+
+    name: str
+    code: str | None
+    columns: tuple[str, ...]
+    role: str
+    states: tuple[State, ...] = ()
+    levels: tuple[Any, ...] | None = None
+    shape: tuple[int, ...] = ()
+
+    @classmethod
+    def of_column(cls, name: str, role: str) -> Factor:
+        """Refer to a column directly, so that its name never becomes code."""
+        return cls(name, None, (name,), role)
+
+    @cached_property
+    def key(self) -> str:
+        """The factor's entry in the rows' features."""
+        return f"{self.role}:{self.code}" if self.code else f"{self.role}[{self.name}]"
+
+    @property
+    def expression(self) -> Expression:
+        """The compiled code."""
+        return compile_expression(self.code, self.columns)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the factor is a column as it stands, or ``C()`` of one."""
+        return self.code is None or self.expression.only_categorises
+
+    def evaluate(self, columns: Mapping[str, Column]) -> Array | Labels:
+        """Return the factor's value on some rows, none of them missing."""
+        if self.code is None:
+            column = columns[self.columns[0]]
+            if column.levels is None and (column.kind != "boolean" or self.role != "term"):
+                return column.values
+            return self._labels(column)
+        value = self.expression.evaluate(columns, self.states)
+        sources = [columns[name] for name in self.columns]
+        if isinstance(value, Categorised):
+            return self._categorised(value, sources)
+        value = value if isinstance(value, pd.Categorical) else np.asarray(value)
+        if not sources or value.ndim not in (1, 2) or len(value) != len(sources[0].values):
+            raise ValueError(f"{self.name} must give one value for each row of X.")
+        if value.dtype.kind not in ("fiu" if self.role == "term" else "fiub"):
+            return self._labels(self._as_column(value, sources))
+        if self.role == "number" and value.ndim == 2:
+            raise ValueError(f"{self.name} gives several columns where one number is expected.")
+        if not (finite := np.isfinite(value)).all():
+            row = np.argwhere(~finite)[0, 0]
+            inputs = ", ".join(f"{c.name} = {c.labels()[row]}" for c in sources)
+            raise ValueError(f"{self.name} is NaN or infinite where {inputs}.")
+        return value
+
+    def encode(self, value: Array | Labels) -> Array:
+        """Return the numbers, or the codes into the learned levels."""
+        if not isinstance(value, Labels):
+            if self.levels is None:
+                return value
+            value = _factorise(read_column(self.name, value))
+        if self.levels is None:
+            raise not_a_number(self.name, value.levels)
+        position = self._positions
+        codes = np.array([position.get(level, -1) for level in value.levels], np.intp)[value.codes]
+        if len(codes) and codes.min() < 0:
+            unseen = value.levels[value.codes[codes.argmin()]]
+            hint = near_miss(str(unseen), [str(level) for level in self.levels])
+            raise ValueError(
+                f"{self.name} holds the level {unseen!r}, which the model was not fitted to."
+                f"{hint.replace('columns', 'levels')} To allow it in every fold, give "
+                f"{self.columns[0]!r} a categorical dtype that lists it."
+            )
+        return codes
+
+    def empty(self) -> Array:
+        """Return the feature for no rows."""
+        return np.empty((0, *self.shape), float if self.levels is None else np.intp)
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {level: position for position, level in enumerate(self.levels or ())}
+
+    def _labels(self, column: Column) -> Labels:
+        if self.role == "number":
+            raise not_a_number(self.name, column.levels or ())
+        if column.kind == "boolean":
+            return Labels(column.values.astype(np.intp), (False, True), is_fixed=True)
+        return _factorise(column)
+
+    def _as_column(self, data: Any, sources: list[Column]) -> Column:
+        """Read an expression's value, restoring what evaluation in floating point has hidden."""
+        column = read_column(self.name, data if hasattr(data, "dtype") else np.asarray(data))
+        kinds = {source.kind for source in sources}
+        if column.kind == "category" and "category" not in kinds:
+            return column._replace(kind="text")
+        if column.missing() is not None:
+            raise ValueError(f"{self.name} is NaN for some rows.")
+        if column.kind == "number" and kinds == {"integer"} and not (column.values % 1).any():
+            return column._replace(kind="integer")
+        return column
+
+    def _categorised(self, value: Categorised, sources: list[Column]) -> Labels:
+        if self.role == "number":
+            raise ValueError(f"{self.name} is categorical, where numbers are expected.")
+        labels = self._labels(self._as_column(value.data, sources))
+        if value.levels is not None:
+            listed = Factor(self.name, None, self.columns, self.role, levels=tuple(value.levels))
+            labels = Labels(listed.encode(labels), tuple(value.levels), is_fixed=True)
+        return labels._replace(is_declared=True, contrast=value.contrast)
+
+
+def _factorise(column: Column) -> Labels:
+    if column.levels is not None:
+        is_fixed = column.kind == "category"
+        return Labels(column.values, column.levels, is_fixed, is_fixed)
+    codes, levels = pd.factorize(column.labels())
+    return Labels(codes, tuple(levels.tolist()))

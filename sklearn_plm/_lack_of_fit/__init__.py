@@ -1,1 +1,0 @@
-"""Tests of a model's fit, on arrays."""

@@ -1,0 +1,219 @@
+"""Likelihoods whose one predictor sets the mean, as in a generalised linear model."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._likelihoods.likelihood import Batch, Expansion, Likelihood
+from sklearn_plm._likelihoods.links import LINKS, Link, bounded
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._typing import Array
+
+# Below this leverage, the curvature of Firth's adjustment is not worth its cross-products.
+_SLIGHT_LEVERAGE = 0.05
+# A predictor that moves less than this stands still.
+_STILL = 1e-3
+_MOST_OF_THE_WAY = 2 / 3
+# A move that is less than half of any row's working residual, if that row can be separated.
+_SHORT = 0.05
+
+
+class Working(NamedTuple):
+    """What each row adds to a scoring step, prior weights included.
+
+    Attributes
+    ----------
+    mean : array
+        The fitted mean.
+    weights : array
+        The working weights, or expected information about the predictor.
+    gain : array
+        The derivative of `score` by the outcome.
+    score : array
+        The derivative of the log likelihood by the predictor.
+    loss, moments
+        As in `Expansion`, if each row is one case.
+    """
+
+    mean: Array
+    weights: Array
+    gain: Array
+    score: Array
+    loss: float
+    moments: Array
+
+
+@dataclass(frozen=True)
+class ExponentialFamily(Likelihood):
+    """An exponential family and the name of its link. `links` lists those that users may pick."""
+
+    link_name: str
+    links: ClassVar[tuple[str, ...]]
+    canonical_link: ClassVar[str | None] = None
+
+    @staticmethod
+    @abstractmethod
+    def variance(mean: Array) -> Array:
+        """Return the variance of the outcome, in units of the scale. It must be `inlined`."""
+
+    @staticmethod
+    @abstractmethod
+    def loss(y: Array, mean: Array) -> Array:
+        """Return −2 log likelihood at scale one, up to terms free of `mean`; also `inlined`."""
+
+    @abstractmethod
+    def deviance(self, y: Array, mean: Array) -> Array:
+        """Return the loss in excess of a perfect fit's."""
+
+    @abstractmethod
+    def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
+        """Return the distribution function just below `y`, and at `y`."""
+
+    @abstractmethod
+    def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
+        """Return an outcome for each mean."""
+
+    def recession(self, y: Array) -> Array | float:
+        """Return the sign of the infinite predictor that fits each outcome; zero if none does."""
+        return 0.0
+
+    def quantile_residuals(self, y: Array, mean: Array, scale: float, draws: Array) -> Array:
+        """Return normal scores of the points that uniform `draws` pick in those intervals."""
+        low, high = self.quantile_interval(y, mean, scale)
+        return special.ndtri((low + draws * (high - low)).clip(1e-16, 1 - 1e-16))
+
+    @property
+    def link(self) -> Link:
+        """The link function."""
+        return LINKS[self.link_name]
+
+    @property
+    def is_newton(self) -> bool:
+        return self.link_name == self.canonical_link
+
+    def start(self, mean_outcome: float) -> Array:
+        lowest, highest = self.link.means
+        return self.link.forward(np.array([min(max(mean_outcome, lowest), highest)]))
+
+    def level_of_offsets(self, offsets: Partitions[Any]) -> float:
+        """Average them on the scale of the mean, where the largest exposures count most."""
+        centre, link = super().level_of_offsets(offsets), self.link
+        means = offsets.map(lambda pair: (link.mean(pair[0] - centre), pair[1]))
+        return centre + self.start(super().level_of_offsets(means))[0]
+
+    def information(self, mean_outcome: float) -> float:
+        return float(self.working(self.start(mean_outcome), np.zeros(1), np.ones(1)).weights[0])
+
+    def working(self, predictor: Array, y: Array, prior_weights: Array) -> Working:
+        """Linearise the likelihood at `predictor`."""
+        columns = np.empty((4, len(y)))
+        y, prior_weights = map(np.ascontiguousarray, (y, prior_weights))  # or no vector code
+        loss = _lineariser(self)(predictor, y, prior_weights, columns, moments := np.empty(4))
+        return Working(columns[0], columns[1], columns[2], columns[3], loss, moments)
+
+    def working_at(self, batch: Batch, raw: Array) -> Working:
+        """Linearise it at the raw coefficients `raw`."""
+        return self.working(batch.predictor(raw), batch.rows.y, batch.rows.weights)
+
+    def expansion(self, batch: Batch, raw: Array) -> Expansion:
+        _, weights, _, score, loss, moments = self.working_at(batch, raw)
+        if batch.rows.copies is not None:
+            moments[1::2] = np.sum(np.square([score, weights]) / batch.rows.cases, axis=1)
+        gram, projected = batch.design.normal_equations(weights, score[None])
+        return Expansion(gram, projected[0], loss, moments)
+
+    def first_expansion(self, batch: Batch, null: Array) -> Expansion:
+        """Linearise about means near the outcomes. From the null fit, a rare level overshoots."""
+        rows, predictor = batch.rows, null[0] if batch.offset is None else null[0] + batch.offset
+        nearer = self._towards(rows.y, predictor)
+        _, weights, _, score, loss, moments = self.working(nearer, rows.y, rows.weights)
+        score += weights * (nearer - predictor)
+        gram, projected = batch.design.normal_equations(weights, score[None])
+        return Expansion(gram, projected[0], loss, moments)
+
+    def _towards(self, y: Array, predictor: Array) -> Array:
+        """Return the predictor for a mean most of the way from that of `predictor` to `y`."""
+        mean, (lowest, highest) = self.link.mean(predictor), self.link.means
+        return self.link.forward(mean + _MOST_OF_THE_WAY * (y.clip(lowest, highest) - mean))
+
+    def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
+        """Add ½ h log w to the log likelihood of a row with leverage h and working weight w.
+
+        Under the logit that adds h (½ − p) to its score (Kosmidis and Firth, 2021).
+        """
+        predictor, design = batch.predictor(raw), batch.design
+        working = self.working(predictor, batch.rows.y, batch.rows.weights)
+        halves = design.quadratic_form(inverse / 2) * working.weights
+        halves *= predictor == bounded(predictor, self.link.bounds)  # past them, w stands still
+        tilt, bend = self._log_weight_derivatives(predictor, working.mean)
+        if 2 * (halves / batch.rows.cases).max(initial=0) < _SLIGHT_LEVERAGE:
+            return None, design.project((halves * tilt)[None])[0]
+        gram, projected = design.normal_equations(halves * bend, (halves * tilt)[None])
+        return gram, projected[0]
+
+    def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
+        """Return the rate at which the information along each of `lines` grows along it."""
+        predictor = batch.predictor(raw)
+        working = self.working(predictor, batch.rows.y, batch.rows.weights)
+        rates = working.weights * self._log_weight_derivatives(predictor, working.mean)[0]
+        return np.array([(rates * move) @ (move * move) for move in map(batch.design.dot, lines)])
+
+    def _log_weight_derivatives(self, predictor: Array, mean: Array) -> tuple[Any, Any]:
+        """Return the derivative of log w by the predictor, and about minus the second."""
+        tilt, bend = self.link.log_slope_derivatives(predictor, mean)
+        if not self.is_newton:  # w is the squared slope over the variance, not the slope
+            rise = (self.variance(1.001 * mean) - self.variance(0.999 * mean)) / (0.002 * mean)
+            tilt = 2 * tilt - rise * self.link.slope(predictor, mean) / self.variance(mean)
+        return tilt, bend
+
+    def escape(self, batch: Batch, raw: Array, step: Array) -> Array:
+        moves = batch.design.dot(step)
+        gains, sizes = moves * self.recession(batch.rows.y), abs(moves)
+        n_losing = np.count_nonzero((sizes > _STILL) & (gains <= 0) & (batch.rows.weights > 0))
+        if sizes.max(initial=0) < _SHORT:
+            return np.array([0, n_losing])
+        working = self.working_at(batch, raw)
+        is_carried = gains * working.weights > 0.5 * abs(working.score)
+        return np.array([np.count_nonzero(is_carried), n_losing])
+
+
+@cache
+def _lineariser(family: ExponentialFamily) -> Callable[..., float]:
+    """Compile one loop over the rows. Its thirty steps as numpy calls would queue for the GIL."""
+    link, variance_of, loss_of = family.link, family.variance, family.loss
+    inverse, derivative, bounds = link.inverse, link.derivative, link.bounds
+    is_canonical = family.is_newton
+
+    def linearise(predictor: Array, y: Array, prior: Array, out: Array, moments: Array) -> float:
+        loss = squares = weighted_squares = information = squared_information = 0.0
+        for row in range(len(y)):
+            held = bounded(predictor[row], bounds)
+            mean = inverse(held)
+            slope = variance = variance_of(mean)
+            gain, residual = prior[row], y[row] - mean
+            if not is_canonical:
+                slope = derivative(held, mean)
+                gain, residual = gain * (slope / variance), residual * (slope / variance)
+            score = prior[row] * residual
+            out[0, row], out[1, row], out[2, row], out[3, row] = mean, gain * slope, gain, score
+            # Past the bounds the mean stands still, but a wrong prediction must keep costing more.
+            loss += prior[row] * loss_of(y[row], mean) - 2 * score * (predictor[row] - held)
+            squares += score * residual
+            weighted_squares += score * score
+            information += gain * slope
+            squared_information += (gain * slope) ** 2
+        moments[0], moments[1] = squares, weighted_squares
+        moments[2], moments[3] = information, squared_information
+        return loss
+
+    # numba names cache files after the function, and processes that shared one could mix them up.
+    linearise.__qualname__ = f"linearise_{family.name}_{link.name}"
+    return jit(linearise)

@@ -1,0 +1,176 @@
+"""What the solver needs from the outcome's law."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._typing import Array
+
+
+class Batch(NamedTuple):
+    """A chunk of rows with its design matrix, and its offset if the model has one."""
+
+    rows: Rows
+    design: DesignMatrix
+    offset: Array | None = None
+
+    def predictor(self, raw: Array) -> Array:
+        """Return the linear predictor for the raw coefficients `raw`."""
+        predictor = self.design.dot(raw)
+        if self.offset is not None:
+            predictor += self.offset
+        return predictor
+
+
+class Expansion(NamedTuple):
+    """The loss to second order: a step s makes it ``loss − 2 s'score + s'gram s``.
+
+    Attributes
+    ----------
+    gram, score : array
+        The information and the score.
+    loss : float
+        −2 log likelihood at scale one, up to a constant.
+    moments : array
+        With s a case's prior weight, r its score and w its information at weight one:
+        Σ s r², Σ s² r², Σ s w and Σ s² w². The scale of information comes from these.
+    """
+
+    gram: Array
+    score: Array
+    loss: float
+    moments: Array
+
+    def moved(self, step: Array, is_quadratic: bool = False) -> Expansion:
+        """Return the expansion a short `step` away. A quadratic loss is its sum of squares."""
+        pull = self.gram @ step
+        change, moments = float(step @ (pull - 2 * self.score)), self.moments.copy()
+        if is_quadratic and moments[0] > 0:
+            moments[:2] *= max(1 + change / moments[0], 0.0)
+        return Expansion(self.gram, self.score - pull, self.loss + change, moments)
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """The law of an outcome, given one or several predictors and any parameters of its own.
+
+    Raw coefficients are those of each predictor in turn, followed by the parameters.
+
+    Attributes
+    ----------
+    name : str
+        What ``family=`` and the summary call it.
+    outcome : str
+        What its outcomes are, for messages.
+    has_classes : bool
+        Whether they are labels, which reach the likelihood as codes.
+    has_scale : bool
+        Whether the law has a scale, which is estimated from the residuals.
+    may_overdisperse : bool
+        Whether data often vary more than the law allows, so that a scale is estimated anyway.
+    is_newton, is_quadratic : bool
+        Whether `Expansion.gram` is the loss's own curvature, and whether that is constant.
+    """
+
+    name: ClassVar[str]
+    outcome: ClassVar[str] = "a number"
+    has_classes: ClassVar[bool] = False
+    has_scale: ClassVar[bool] = False
+    may_overdisperse: ClassVar[bool] = False
+
+    @property
+    def n_predictors(self) -> int:
+        """The number of predictors, each of which has every term."""
+        return 1
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of parameters that all rows share, such as cut points."""
+        return 0
+
+    @property
+    def is_newton(self) -> bool:
+        return False
+
+    @property
+    def is_quadratic(self) -> bool:
+        return False
+
+    def is_impossible(self, y: Array) -> Array | bool:
+        """Flag the outcomes that the law cannot give."""
+        return False
+
+    def start(self, mean_outcome: float) -> Array:
+        """Return each predictor's intercept and then the parameters, for a model with no terms."""
+        return np.zeros(self.n_predictors + self.n_parameters)
+
+    def level_of_offsets(self, offsets: Partitions[Any]) -> float:
+        """Return what those intercepts lose to offsets, given each chunk's beside its weights."""
+        total, weight = offsets.sum(lambda pair: (pair[0] @ pair[1], pair[1].sum()))
+        return total / weight
+
+    def information(self, mean_outcome: float) -> float:
+        """Return about how much one row tells of a predictor, in that model."""
+        return 1.0
+
+    def constants(self, y: Array, weights: Array) -> Array:
+        """Return the sums that turn the loss into the deviance, and into the likelihood."""
+        return np.zeros(2)
+
+    def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
+        """Convert the loss, given the second of the `constants` and the number of rows."""
+        return loss + constant
+
+    @abstractmethod
+    def expansion(self, batch: Batch, raw: Array) -> Expansion:
+        """Expand the rows' loss about `raw`. With several predictors, `expansion_of` helps."""
+
+    def first_expansion(self, batch: Batch, null: Array) -> Expansion:
+        """Return sums whose scoring step, from the `null` fit with no terms, is a good start."""
+        return self.expansion(batch, null)
+
+    def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
+        """Return what Firth's adjustment adds to the gram, if anything, and to the score."""
+        raise ValueError(f"bias_reduction is not available for a {self.name} outcome.")
+
+    def escape(self, batch: Batch, raw: Array, step: Array) -> Array:
+        """Judge a scoring step for `find_separation`, by two counts of rows.
+
+        The first is of those that it would carry at least half-way to a perfect fit, to first
+        order. The second is of those that would lose by going on along it for ever.
+        """
+        return np.zeros(2)
+
+
+def predictors_of(likelihood: Likelihood, batch: Batch, raw: Array) -> tuple[Array, Array]:
+    """Return a row for each predictor, and the likelihood's own parameters."""
+    stop = len(raw) - likelihood.n_parameters
+    each = raw[:stop].reshape(likelihood.n_predictors, -1)
+    return np.array([batch.predictor(own) for own in each]), raw[stop:]
+
+
+def expansion_of(
+    likelihood: Likelihood, batch: Batch, loss: float, scores: Array, information: Array
+) -> Expansion:
+    """Sum the rows' derivatives by the m predictors and parameters, which carry their weights.
+
+    `scores` has the shape (m, n_rows), and `information` the shape (m, m, n_rows).
+    """
+    constant = DesignMatrix.from_dense(np.ones((1, len(batch.rows))))
+    designs = [batch.design] * likelihood.n_predictors + [constant] * likelihood.n_parameters
+    blocks: list[list[Array]] = []
+    for i, left in enumerate(designs):
+        later = [left.cross(designs[j], information[i, j]) for j in range(i, len(designs))]
+        blocks.append([row[i].T for row in blocks] + later)
+    score = [design.project(own[None])[0] for design, own in zip(designs, scores, strict=True)]
+    prior, cases, first = batch.rows.weights, batch.rows.cases, information[0, 0]
+    squares = scores[0] ** 2 / np.where(prior > 0, prior, 1)
+    moments = np.sum([squares, squares * prior / cases, first, first**2 / cases], axis=1)
+    return Expansion(np.block(blocks), np.concatenate(score), loss, moments)

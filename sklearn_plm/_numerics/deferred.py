@@ -1,0 +1,29 @@
+"""Results that most fits are never asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+Value = TypeVar("Value")
+
+
+class Deferred(Generic[Value]):
+    """A value that is computed from sums on first use. A pickle holds the value, not the sums."""
+
+    def __init__(self, compute: Callable[[], Value]) -> None:
+        self._compute = compute
+
+    @classmethod
+    def of(cls, value: Value) -> Deferred[Value]:
+        """Wrap a value that is known already."""
+        return cls(lambda: value)
+
+    @cached_property
+    def value(self) -> Value:
+        """The value."""
+        return self._compute()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, (self.value,)

@@ -1,0 +1,130 @@
+"""A chunk of a design matrix, with only its non-zero entries stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_plm._compiled.products import (
+    SPARE,
+    add_sparse_by_sparse,
+    add_totals,
+    multiply,
+    normal_equations,
+    project,
+    quadratic_forms,
+)
+from sklearn_plm._compiled.runs import RUN
+from sklearn_plm._typing import Array
+
+
+@dataclass(frozen=True)
+class DesignMatrix:
+    """The rows of a design matrix D: dense columns first, then sparse ones.
+
+    Attributes
+    ----------
+    dense : array of shape (n_dense, n_rows)
+        The dense columns, one per row of the array.
+    starts : uint32 array of shape (n_runs, n_rows)
+        The sparse column at which each run of `RUN` adjacent entries starts.
+    values : array of shape (n_runs, n_rows, RUN)
+        The entries of each run. Those past the last column are zero.
+    n_sparse : int
+        The number of sparse columns.
+    """
+
+    dense: Array
+    starts: Array
+    values: Array
+    n_sparse: int
+
+    @classmethod
+    def from_dense(cls, dense: Array) -> DesignMatrix:
+        """Wrap columns given as an array of shape (n_columns, n_rows)."""
+        n_rows = dense.shape[1]
+        no_runs = np.empty((0, n_rows), np.uint32), np.empty((0, n_rows, RUN))
+        return cls(np.ascontiguousarray(dense, dtype=float), *no_runs, 0)
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.dense) + self.n_sparse
+
+    def dot(self, coef: Array) -> Array:
+        """Return ``D @ coef`` for a vector."""
+        padded = np.zeros(len(coef) + SPARE)
+        padded[:-SPARE] = coef
+        result = np.empty(self.dense.shape[1])
+        multiply(self.dense, self.starts, self.values, padded, result)
+        return result
+
+    def times(self, matrix: Array) -> DesignMatrix:
+        """Return ``D @ matrix``, with dense columns."""
+        if self.n_sparse:
+            return DesignMatrix.from_dense((self.to_sparse() @ matrix).T)
+        return DesignMatrix.from_dense(matrix.T @ self.dense)
+
+    def project(self, columns: Array) -> Array:
+        """Return ``columns @ D`` for an array of shape (n_columns, n_rows)."""
+        return self._project(np.ascontiguousarray(columns, float), np.ones(columns.shape[1]))
+
+    def sparse_totals(self, weights: Array) -> Array:
+        """Return ``weights @ D`` for the sparse columns, and zero for the dense ones."""
+        totals = np.zeros(self.width + SPARE)
+        add_totals(self.starts, self.values, np.array(weights, float), totals[len(self.dense) :])
+        return totals[:-SPARE]
+
+    def _project(self, columns: Array, weights: Array) -> Array:
+        sums = project(self.dense, self.starts, self.values, self.width, columns, weights)
+        return sums[:, :-SPARE]
+
+    def normal_equations(self, weights: Array, columns: Array) -> tuple[Array, Array]:
+        """Return ``D' diag(weights) D``, and ``columns @ D`` from the same sweep over the rows."""
+        sums = normal_equations(self.dense, self.starts, self.values, self.width, weights, columns)
+        return sums[: self.width], sums[self.width :]
+
+    def cross(self, other: DesignMatrix, weights: Array) -> Array:
+        """Return ``D' diag(weights) E``, where E is `other`, which may be this block."""
+        if other is self:
+            return self.normal_equations(weights, np.empty((0, len(weights))))[0]
+        left = self._project(other.dense, weights).T
+        if not other.n_sparse:
+            return left
+        sums = np.zeros((self.n_sparse + SPARE, other.n_sparse + SPARE))
+        runs, rows = (self.starts, self.values, other.starts, other.values), (0, len(weights))
+        add_sparse_by_sparse(*runs, *rows, weights, False, sums)
+        top = other._project(self.dense, weights)[:, len(other.dense) :]
+        return np.hstack([left, np.vstack([top, sums[:-SPARE, :-SPARE]])])
+
+    def quadratic_form(self, matrix: Array) -> Array:
+        """Return the diagonal of ``D @ matrix @ D'``."""
+        folded = np.zeros((self.width + SPARE, self.width + SPARE))
+        np.add(matrix, matrix.T, out=folded[:-SPARE, :-SPARE])
+        return quadratic_forms(self.dense, self.starts, self.values, folded)
+
+    def to_dense(self) -> Array:
+        """Return D as an array of shape (width, n_rows)."""
+        if not self.n_sparse:
+            return self.dense
+        n_dense, n_rows = self.dense.shape
+        columns = np.zeros((self.width + SPARE, n_rows))
+        columns[:n_dense] = self.dense
+        each_row = np.arange(n_rows)[:, None]
+        for starts, values in zip(self.starts, self.values, strict=True):
+            columns[starts[:, None] + n_dense + np.arange(RUN), each_row] += values
+        return columns[: self.width]
+
+    def to_sparse(self) -> sparse.csr_array:
+        """Return D as a sparse matrix of shape (n_rows, width)."""
+        n_dense, n_rows = self.dense.shape
+        columns = np.minimum(self.starts.T[:, :, None] + np.arange(RUN), self.n_sparse - 1)
+        n_entries = len(self.starts) * RUN
+        index = np.hstack(
+            [np.tile(np.arange(n_dense), (n_rows, 1)), n_dense + columns.reshape(n_rows, n_entries)]
+        )
+        data = np.hstack([self.dense.T, self.values.transpose(1, 0, 2).reshape(n_rows, n_entries)])
+        pointers = np.arange(n_rows + 1) * (n_dense + n_entries)
+        return sparse.csr_array((data.ravel(), index.ravel(), pointers), (n_rows, self.width))

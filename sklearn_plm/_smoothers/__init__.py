@@ -1,1 +1,0 @@
-"""Spline and kernel backends, behind the protocol in `protocol`."""

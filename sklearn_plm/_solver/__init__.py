@@ -1,0 +1,1 @@
+"""The three stages of a fit. They see rows only through sums."""

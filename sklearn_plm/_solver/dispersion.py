@@ -1,0 +1,71 @@
+"""How much the rows are worth: the variance of their score, over the information they claim.
+
+It is a ratio of sums, which a few rows with tiny means cannot spoil as they do Pearson's statistic.
+"""
+
+from typing import NamedTuple
+
+from sklearn_plm._numerics.linalg import RIDGE
+from sklearn_plm._solver.coordinates import Coordinates
+from sklearn_plm._solver.meat import meat
+from sklearn_plm._solver.newton import Point
+from sklearn_plm._solver.problem import Problem
+from sklearn_plm._typing import Array
+
+
+class Dispersion(NamedTuple):
+    """The ratio, with ever more of its causes counted.
+
+    Attributes
+    ----------
+    of_outcome : float
+        The outcome's own scale.
+    of_rows : float
+        With the weights too: Σ s²r² / Σ s w, for prior weights s, scores r and information w.
+    dependence : float
+        What multiplies that when clusters' totals replace rows, and stand-ins are no new data.
+    """
+
+    of_outcome: float
+    of_rows: float
+    dependence: float
+
+    @property
+    def of_sample(self) -> float:
+        """The ratio with every cause counted."""
+        return self.of_rows * self.dependence
+
+
+def dispersion_of(problem: Problem, moments: Array, edf: float, dependence: float) -> Dispersion:
+    """Estimate the ratio after a fit with `edf` parameters, given that for the `dependence`."""
+    squares, weighted_squares, information, _ = moments.tolist()
+    scale, n = 1.0, problem.sample.n
+    if not problem.is_scale_known:
+        scale = max(squares / information * n / max(n - edf, 1.0), 1e-300)
+    # With a known scale Σ s r² estimates Σ s w, and unweighted rows are worth exactly one each.
+    of_rows = scale * (weighted_squares / squares if weighted_squares > 0 else 1.0)
+    return Dispersion(scale, of_rows, dependence)
+
+
+def dispersion_at(
+    problem: Problem, coordinates: Coordinates, point: Point, edf: float, dependence: float
+) -> Dispersion:
+    """Do so for the solver. Rounding and the ridge count as noise, so a perfect fit has some."""
+    moments = point.expansion.moments.copy()
+    if not problem.is_scale_known:
+        moments[:2] += 100 * RIDGE * (point.coef @ point.coef) + 1e-28 * coordinates.origin[0] ** 2
+    return dispersion_of(problem, moments, edf, dependence)
+
+
+def dependence_of(problem: Problem, coordinates: Coordinates, point: Point) -> float:
+    """Return how many rows count as one for the curves, if they depend on each other."""
+    if not (problem.sample.n_groups or problem.sample.has_stand_ins):
+        return 1.0
+    curves = slice(coordinates.n_rigid, None)
+    variance = coordinates.reduce(meat(problem, coordinates.raw(point.coef)))[curves, curves]
+    _, weighted_squares, information, _ = point.expansion.moments
+    independent = point.expansion.gram[curves, curves].trace() * weighted_squares / information
+    ratio = variance.trace() / independent if independent > 0 else 1.0
+    if problem.sample.has_stand_ins and problem.is_scale_known:  # these do not have that scale
+        ratio *= point.expansion.moments[0] / information
+    return max(ratio, 1.0)

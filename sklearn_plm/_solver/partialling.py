@@ -1,0 +1,95 @@
+"""Stage two: smooth each linear column on the curves' columns, by least squares with a penalty.
+
+Each linear term has penalty weights of its own, which maximise its restricted likelihood. That is
+the point of Robinson's method: a slope's bias is then the product of two errors of smoothing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import accumulate, chain
+
+import numpy as np
+
+from sklearn_plm._numerics.linalg import RIDGE
+from sklearn_plm._solver.penalised import PenalisedFit
+from sklearn_plm._typing import Array
+
+# A linear column cannot be told from the smooths if they leave less than this share of its
+# variance; or less than the second, if it is known to be a function of their covariates.
+_DETERMINED, _DETERMINED_IF_NESTED = 1e-5, 0.01
+# In the criterion, a deviance. These smooths need only be about right.
+_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Partialling:
+    """The linear columns less their smooths.
+
+    Attributes
+    ----------
+    directions : array of shape (n_coefficients, n_slopes)
+        The combination of the coefficients' columns that gives each.
+    unexplained : array
+        The share of each linear column's variance that is left.
+    determined : list of (int, array)
+        The slopes whose columns have next to none left, with the gist of their directions.
+    """
+
+    directions: Array
+    unexplained: Array
+    determined: list[tuple[int, Array]]
+
+
+def partial_out(fit: PenalisedFit) -> Partialling:
+    """Run stage two, under the working weights of stage one."""
+    p, (gram, _, _, moments) = fit.coordinates.n_slopes, fit.point.expansion
+    n_cases = moments[2] ** 2 / moments[3] / fit.objective.dispersion.dependence  # Kish's
+    dof = max(n_cases - len(fit.coordinates.free) + p, 1.0)
+    directions, start = np.eye(len(gram), p), fit.penalties.limits[:, 1]
+    for hidden, terms in _linear_terms(fit).items():
+        slopes, edges = list(chain(*terms)), list(accumulate(map(len, terms), initial=0))
+        seen = gram[p:].copy()
+        for span in map(fit.coordinates.spans.__getitem__, hidden):
+            seen[span.start - p : span.stop - p] = seen[:, span] = 0.0
+        sums = seen[:, p:], seen.T[slopes], gram.diagonal()[slopes]
+        log_weights = start * np.ones((len(terms), 1))
+        directions[p:, slopes] = -fit.penalties.reml(
+            *sums, edges, log_weights, 0.0, dof, _TOLERANCE
+        ).T
+
+    unexplained = unexplained_by(fit, directions)
+    linear = fit.problem.layout.linear * fit.problem.likelihood.n_predictors
+    least = [_DETERMINED_IF_NESTED if t.is_nested else _DETERMINED for t in linear for _ in t.names]
+    determined = [
+        (slope, directions[:, slope] * (abs(directions[:, slope]) > 1e-2))
+        for slope in (unexplained < least).nonzero()[0].tolist()
+    ]
+    return Partialling(directions, unexplained, determined)
+
+
+def unexplained_by(fit: PenalisedFit, directions: Array) -> Array:
+    """Return the share of each linear column's variance that is left in `directions`."""
+    # Under the first weights: near separation, a smooth can fit the few rows that still count.
+    gram, p = fit.start.gram, fit.coordinates.n_slopes
+    left = ((gram @ directions) * directions).sum(0)
+    return (left + RIDGE) / (gram.diagonal()[:p] + RIDGE)
+
+
+def _linear_terms(fit: PenalisedFit) -> dict[tuple[int, ...], list[list[int]]]:
+    """List each term's slopes, under the curves that it is not to be smoothed on.
+
+    Among them are any that it multiplies. Those could reproduce it but for a lone row in a tail,
+    which would then decide its slope.
+    """
+    layout, count = fit.problem.layout, fit.problem.likelihood.n_predictors
+    bys = [term.by for term in layout.penalised for _ in term.labels] * count
+    curves = list(enumerate(zip(fit.coordinates.curves, bys, strict=True)))
+    found: dict[tuple[int, ...], list[list[int]]] = {}
+    first = 0
+    for term in layout.linear * count:
+        slopes = range(first, first := first + len(term.names))
+        hidden = [at for at, (curve, by) in curves if (by,) == term.keys or not curve.is_partialled]
+        if kept := [slope for slope in slopes if slope not in fit.coordinates.dropped]:
+            found.setdefault(tuple(hidden), []).append(kept)
+    return found
