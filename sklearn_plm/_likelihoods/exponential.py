@@ -25,6 +25,8 @@ _MOST_OF_THE_WAY = 2 / 3
 # A move that is less than half of any row's working residual, if that row can be separated.
 _SHORT = 0.05
 
+Formulas = tuple[Callable[..., Array], Callable[..., Array]]
+
 
 class Working(NamedTuple):
     """What each row adds to a scoring step, prior weights included.
@@ -59,15 +61,23 @@ class ExponentialFamily(Likelihood):
     links: ClassVar[tuple[str, ...]]
     canonical_link: ClassVar[str | None] = None
 
-    @staticmethod
     @abstractmethod
-    def variance(mean: Array) -> Array:
-        """Return the variance of the outcome, in units of the scale. It must be `inlined`."""
+    def variance(self, mean: Array) -> Array:
+        """Return the variance of the outcome, in units of the scale."""
 
-    @staticmethod
     @abstractmethod
-    def loss(y: Array, mean: Array) -> Array:
-        """Return −2 log likelihood at scale one, up to terms free of `mean`; also `inlined`."""
+    def loss(self, y: Array, mean: Array) -> Array:
+        """Return −2 log likelihood at scale one, up to terms free of `mean`."""
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        """The given numbers that pick the law from its family, such as Tweedie's power."""
+        return ()
+
+    @property
+    def formulas(self) -> Formulas:
+        """`variance` and `loss` as `inlined` functions, whose last arguments are the `shape`."""
+        return self.variance, self.loss
 
     @abstractmethod
     def deviance(self, y: Array, mean: Array) -> Array:
@@ -116,7 +126,8 @@ class ExponentialFamily(Likelihood):
         """Linearise the likelihood at `predictor`."""
         columns = np.empty((4, len(y)))
         y, prior_weights = map(np.ascontiguousarray, (y, prior_weights))  # or no vector code
-        loss = _lineariser(self)(predictor, y, prior_weights, columns, moments := np.empty(4))
+        linearise = _lineariser(self.name, self.link_name, self.is_newton, *self.formulas)
+        loss = linearise(predictor, y, prior_weights, self.shape, columns, moments := np.empty(4))
         return Working(columns[0], columns[1], columns[2], columns[3], loss, moments)
 
     def working_at(self, batch: Batch, raw: Array) -> Working:
@@ -186,18 +197,25 @@ class ExponentialFamily(Likelihood):
 
 
 @cache
-def _lineariser(family: ExponentialFamily) -> Callable[..., float]:
+def _lineariser(
+    name: str,
+    link_name: str,
+    is_canonical: bool,
+    variance_of: Callable[..., Array],
+    loss_of: Callable[..., Array],
+) -> Callable[..., float]:
     """Compile one loop over the rows. Its thirty steps as numpy calls would queue for the GIL."""
-    link, variance_of, loss_of = family.link, family.variance, family.loss
+    link = LINKS[link_name]
     inverse, derivative, bounds = link.inverse, link.derivative, link.bounds
-    is_canonical = family.is_newton
 
-    def linearise(predictor: Array, y: Array, prior: Array, out: Array, moments: Array) -> float:
+    def linearise(
+        predictor: Array, y: Array, prior: Array, shape: Any, out: Array, moments: Array
+    ) -> float:
         loss = squares = weighted_squares = information = squared_information = 0.0
         for row in range(len(y)):
             held = bounded(predictor[row], bounds)
             mean = inverse(held)
-            slope = variance = variance_of(mean)
+            slope = variance = variance_of(mean, *shape)
             gain, residual = prior[row], y[row] - mean
             if not is_canonical:
                 slope = derivative(held, mean)
@@ -205,7 +223,7 @@ def _lineariser(family: ExponentialFamily) -> Callable[..., float]:
             score = prior[row] * residual
             out[0, row], out[1, row], out[2, row], out[3, row] = mean, gain * slope, gain, score
             # Past the bounds the mean stands still, but a wrong prediction must keep costing more.
-            loss += prior[row] * loss_of(y[row], mean) - 2 * score * (predictor[row] - held)
+            loss += prior[row] * loss_of(y[row], mean, *shape) - 2 * score * (predictor[row] - held)
             squares += score * residual
             weighted_squares += score * score
             information += gain * slope
@@ -215,5 +233,5 @@ def _lineariser(family: ExponentialFamily) -> Callable[..., float]:
         return loss
 
     # numba names cache files after the function, and processes that shared one could mix them up.
-    linearise.__qualname__ = f"linearise_{family.name}_{link.name}"
+    linearise.__qualname__ = f"linearise_{name}_{link_name}"
     return jit(linearise)

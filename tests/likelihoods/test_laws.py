@@ -1,0 +1,70 @@
+"""The laws with a scale or a shape, against scipy, scikit-learn and their own draws."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.metrics import mean_tweedie_deviance
+
+from sklearn_plm._likelihoods import Gamma, NegativeBinomial, Tweedie
+
+MEAN, Y = np.array([0.2, 1.0, 3.0, 40.0]), np.array([1.0, 2.0, 1.0, 55.0])
+LAWS = [
+    Gamma("log"),
+    NegativeBinomial("log", 1.7),
+    *(Tweedie("log", power) for power in (1.1, 1.5, 1.9, 3)),
+]
+
+
+@pytest.mark.parametrize(
+    ("family", "law"),
+    [
+        (Gamma("log"), stats.gamma(1 / 0.7, scale=0.7 * MEAN)),
+        (NegativeBinomial("log", 1.7), stats.nbinom(1.7, 1.7 / (1.7 + MEAN))),
+        (Tweedie("log", 3), stats.invgauss(0.7 * MEAN, scale=1 / 0.7)),
+    ],
+)
+def test_the_distribution_function_is_scipys(family, law):
+    assert_allclose(family.quantile_interval(Y, MEAN, 0.7), law.cdf([Y - 1e-9, Y]), rtol=1e-7)
+    assert_allclose(family.variance(MEAN) * (0.7 if family.has_scale else 1), law.var())
+
+
+@pytest.mark.parametrize("scale", [0.001, 0.1, 5])
+def test_tweedies_distribution_function_is_the_whole_series(scale):
+    y, counts = MEAN * [0, 1.02, 0.97, 1.01], np.arange(1, 20_000)[:, None]
+    rate, size = 2 * np.sqrt(MEAN) / scale, scale * np.sqrt(MEAN) / 2
+    terms = stats.poisson.pmf(counts, rate) * stats.gamma.cdf(y, counts, scale=size)
+    lower, upper = Tweedie("log", 1.5).quantile_interval(y, MEAN, scale)
+    assert_allclose(upper, np.exp(-rate) + terms.sum(axis=0), atol=1e-8)
+    assert_allclose(lower, upper * (y > 0))
+
+
+@pytest.mark.parametrize("family", LAWS, ids=repr)
+def test_draws_follow_the_distribution_function_and_the_variance(family):
+    rng, mean = np.random.default_rng(0), MEAN.repeat(2_500) ** 0.5
+    y = family.draw(mean, 0.3, rng)
+    assert not np.any(family.is_impossible(y))
+    residuals = family.quantile_residuals(y, mean, 0.3, rng.random(len(y)))
+    assert stats.kstest(residuals, "norm").pvalue > 0.001
+    pearson = np.mean((y - mean) ** 2 / family.variance(mean))
+    assert pearson == pytest.approx(0.3 if family.has_scale else 1, rel=0.12)
+
+
+@pytest.mark.parametrize("family", LAWS, ids=repr)
+def test_the_score_is_the_slope_of_the_deviance(family):
+    working = family.working(np.log(MEAN), Y, np.ones(4))
+    ends = [family.deviance(Y, MEAN * np.exp(step)) for step in (-1e-6, 1e-6)]
+    assert_allclose(working.score, (ends[0] - ends[1]) / 4e-6, rtol=1e-6)
+    assert_allclose(working.weights, MEAN**2 / family.variance(MEAN))
+    assert_allclose(working.loss - family.loss(Y, Y).sum(), family.deviance(Y, MEAN).sum())
+
+
+@pytest.mark.parametrize("power", [-1, 1.5, 2, 2.5])
+def test_the_deviance_is_scikit_learns(power):
+    family = Gamma("log") if power == 2 else Tweedie("log", power)
+    assert_allclose(family.deviance(Y, MEAN).mean(), mean_tweedie_deviance(Y, MEAN, power=power))
+
+
+def test_a_power_with_no_law_is_named():
+    with pytest.raises(ValueError, match=r"power 2\.5 has no distribution function"):
+        Tweedie("log", 2.5).draw(MEAN, 1.0, np.random.default_rng(0))
