@@ -23,8 +23,9 @@ _PARAMETERS = """formula : str, optional
         Firth's adjustment, which removes small-sample bias and keeps separated terms finite.
         "auto" makes it for yes/no outcomes, and for counts that are separated, unless
         ``partial_out=False``.
-    n_basis : int, default=20
-        The number of B-splines in each smooth.
+    n_basis : "auto" or int, default="auto"
+        The number of B-splines in each smooth. "auto" starts at 20, and doubles while the data
+        show finer detail.
     smoothing : {"reml", "gcv", "cv"}, float or list of float, default="reml"
         How to choose the splines' penalties, or their weights: one for all, or one per smooth.
     bandwidth : {"auto", "loo", "cv", "gcv", "plugin"}, float or list of float, default="auto"

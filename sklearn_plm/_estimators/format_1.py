@@ -15,6 +15,8 @@ def upgrade(state: Record) -> Record:
     """Convert an estimator's flattened attributes to format 2. A test's need no change."""
     if "partial_out" in state:
         state = {**state, "bias_reduction": False}
+        if state["backend"] == "kernel":
+            state["n_basis"] = "auto"
     if "_state" not in state:
         return state
     fit = dict(state["_state"]["fit"])

@@ -61,7 +61,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         link: str = "logit",
         partial_out: bool = True,
         bias_reduction: bool | str = "auto",
-        n_basis: int = 20,
+        n_basis: int | str = "auto",
         smoothing: Any = "reml",
         bandwidth: Any = "auto",
         kernel: str = "gaussian",

@@ -33,7 +33,7 @@ from sklearn_plm._terms.spline import SplineBackend
 from sklearn_plm._typing import Array
 
 _BACKEND_DEFAULTS: dict[str, dict[str, Any]] = {
-    "spline": {"n_basis": 20, "smoothing": "reml"},
+    "spline": {"n_basis": "auto", "smoothing": "reml"},
     "kernel": {"bandwidth": "auto", "kernel": "gaussian", "degree": 1, "adaptive_bandwidth": False},
 }
 _CRITERIA = {"spline": ("reml", "gcv", "cv"), "kernel": ("auto", "loo", "cv", "gcv", "plugin")}
@@ -46,7 +46,7 @@ class PartiallyLinearModel(ReportingModel):
     backend: str
     partial_out: bool
     bias_reduction: bool | str
-    n_basis: int
+    n_basis: int | str
     smoothing: Any
     bandwidth: Any
     kernel: str
@@ -126,8 +126,11 @@ class PartiallyLinearModel(ReportingModel):
 
     def _backend(self) -> Backend:
         if self.backend == "spline":
-            check_scalar(self.n_basis, "n_basis", Integral, min_val=3, max_val=MOST_BASIS_FUNCTIONS)
             smoothing = _criterion_or_values("smoothing", self.smoothing, _CRITERIA["spline"])
+            if isinstance(self.n_basis, str):
+                check_option("n_basis", self.n_basis, ("auto",))
+                return SplineBackend(None, smoothing)
+            check_scalar(self.n_basis, "n_basis", Integral, min_val=3, max_val=MOST_BASIS_FUNCTIONS)
             return SplineBackend(int(self.n_basis), smoothing)
         check_option("kernel", self.kernel, KERNELS)
         check_scalar(self.degree, "degree", Integral, min_val=0, max_val=3)

@@ -54,7 +54,7 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
         family: str = "gaussian",
         partial_out: bool = True,
         bias_reduction: bool | str = "auto",
-        n_basis: int = 20,
+        n_basis: int | str = "auto",
         smoothing: Any = "reml",
         bandwidth: Any = "auto",
         kernel: str = "gaussian",

@@ -79,8 +79,13 @@ class WorkingModel:
 
 
 def _reml(model: WorkingModel, penalty: Array, span: slice) -> Criterion:
-    (gram, moments, square), (scale, dof) = model.profiled(penalty, span), model.noise
-    curved = np.flatnonzero(model.coordinates.roughness[span])
+    roughness = model.coordinates.roughness[span]
+    return restricted_deviance(model.profiled(penalty, span), model.noise, roughness)
+
+
+def restricted_deviance(sums: Sums, noise: tuple[float, float], roughness: Array) -> Criterion:
+    """Return −2 log restricted likelihood, from one penalty's `sums` with all else refitted."""
+    (gram, moments, square), (scale, dof), curved = sums, noise, np.flatnonzero(roughness)
     cells = np.ix_(curved, curved)
 
     def criterion(matrix: Array) -> float:

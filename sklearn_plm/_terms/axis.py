@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import factorial
 from typing import Any
 
@@ -46,6 +46,12 @@ class Axis:
     def size(self) -> int:
         """The number of B-splines."""
         return len(self.breaks) - 1 + self.degree
+
+    def halved(self) -> Axis:
+        """Return the axis with each cell cut in two."""
+        places = np.arange(2 * len(self.breaks) - 1) / 2
+        breaks = np.interp(places, np.arange(len(self.breaks)), self.breaks)
+        return replace(self, breaks=breaks, table=tabulate(breaks, self.degree, self.cyclic))
 
     def fill(self, x: Array, first_column: int, starts: Array, values: Array) -> None:
         """Write the B-splines at `x` as runs, numbering columns from `first_column`."""

@@ -20,7 +20,7 @@ from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._terms.kernel_nodes import node_coordinates, node_harmonics, place_nodes
 from sklearn_plm._terms.neighbourhoods import KERNELS, Neighbourhoods, abramson
-from sklearn_plm._terms.smooth import Smooth, SmoothRequest, ranges_of
+from sklearn_plm._terms.smooth import Smooth, SmoothRequest, most_cells_of, ranges_of
 from sklearn_plm._terms.spread import Spread
 from sklearn_plm._terms.term import Curve, Penalty
 from sklearn_plm._typing import Array
@@ -157,7 +157,8 @@ class KernelBackend:
             own = [spreads[key] for key in request.keys]
             finest = None if given is None else given.min(0) / KERNELS[self.kernel].reach
             nodes = place_nodes(request, own, rows, n, finest)
-            smooths.append(KernelSmooth(request, (nodes,), ranges_of(own), given, *options))
+            most = most_cells_of(own)
+            smooths.append(KernelSmooth(request, (nodes,), ranges_of(own), given, most, *options))
         return tuple(smooths)
 
     def _given(self, requests: Sequence[SmoothRequest]) -> Sequence[Array | None]:

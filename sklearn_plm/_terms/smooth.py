@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Protocol
@@ -18,6 +18,9 @@ from sklearn_plm._terms.axis import Axis
 from sklearn_plm._terms.spread import Spread
 from sklearn_plm._terms.term import Curve, Term
 from sklearn_plm._typing import Array
+
+_MOST_GROWN_COLUMNS = 600
+_ROWS_PER_COLUMN = 4  # Ruppert (2002)
 
 
 @dataclass(frozen=True)
@@ -122,12 +125,15 @@ class Smooth(Term):
         The lowest and highest value of each covariate in the fitted rows.
     given : array or None
         The smoothing parameters that the user fixed, with a row for each curve.
+    most_cells : tuple of float or None
+        If the basis may grow, the number of cells along each covariate that is enough.
     """
 
     request: SmoothRequest
     pieces: tuple[Piece, ...]
     ranges: Array
     given: Array | None
+    most_cells: tuple[float, ...] | None = None
 
     @abstractmethod
     def _curve(self, index: int, own: Array, shares: Array, information: float) -> Curve:
@@ -150,6 +156,20 @@ class Smooth(Term):
         each = means.reshape(-1, self.curve_size)
         shares = each.sum(0) if len(each) > 1 else means
         return [self._curve(at, n * own, shares, information) for at, own in enumerate(each)]
+
+    def refined(self, wanted: Collection[int], n: float) -> Smooth:
+        """Halve the cells of those pieces, which have one penalty each."""
+        pieces = list(self.pieces)
+        for at in wanted if self.most_cells and self.given is None else ():
+            if isinstance(piece := pieces[at], Tensor):
+                axes = (
+                    axis.halved() if axis.size < self.most_cells[position] else axis  # type: ignore[index]
+                    for position, axis in zip(piece.positions, piece.axes, strict=True)
+                )
+                finer = Tensor(piece.positions, tuple(axes))
+                if finer.size <= min(_MOST_GROWN_COLUMNS, n / _ROWS_PER_COLUMN / len(self.labels)):
+                    pieces[at] = finer
+        return replace(self, pieces=tuple(pieces))
 
     @cached_property
     def curve_size(self) -> int:
@@ -204,3 +224,8 @@ class Backend(Protocol):
 def ranges_of(spreads: Sequence[Spread]) -> Array:
     """Return `Smooth.ranges`."""
     return np.array([(spread.values[0], spread.values[-1]) for spread in spreads])
+
+
+def most_cells_of(spreads: Sequence[Spread]) -> tuple[float, ...]:
+    """Return `Smooth.most_cells`: one for each distinct value."""
+    return tuple(float(spread.counts.sum()) for spread in spreads)

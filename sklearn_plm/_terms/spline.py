@@ -13,13 +13,14 @@ from scipy import linalg
 
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
-from sklearn_plm._terms.smooth import Smooth, SmoothRequest, Tensor, ranges_of
+from sklearn_plm._terms.smooth import Smooth, SmoothRequest, Tensor, most_cells_of, ranges_of
 from sklearn_plm._terms.spline_margin import harmonics, spline_axis
 from sklearn_plm._terms.spread import Spread
 from sklearn_plm._terms.term import Curve, Penalty
 from sklearn_plm._typing import Array
 
 _MOST_COVARIATES = 3
+_FIRST_SIZE = 20
 # B-splines along each margin of an interaction, by its order.
 _INTERACTION_SIZE = {2: 7, 3: 5}
 
@@ -63,9 +64,9 @@ def _penalty(roughness: bytes) -> Penalty:
 
 @dataclass(frozen=True)
 class SplineBackend:
-    """The options `n_basis` and `smoothing`, the name of a criterion or fixed values."""
+    """The options `n_basis`, None to let it grow, and `smoothing`, a criterion or fixed values."""
 
-    n_basis: int = 20
+    n_basis: int | None = None
     smoothing: str | Array = "reml"
 
     @property
@@ -83,22 +84,25 @@ class SplineBackend:
         return tuple(splines if isinstance(self.smoothing, str) else _fix(splines, self.smoothing))
 
 
-def _spline(request: SmoothRequest, spreads: list[Spread], n_basis: int) -> Spline:
+def _spline(request: SmoothRequest, spreads: list[Spread], n_basis: int | None) -> Spline:
     if len(spreads) > _MOST_COVARIATES:
         raise ValueError(
             f"{request.label} has {len(spreads)} covariates, and a joint spline takes at most "
             f'{_MOST_COVARIATES}. Split it into additive terms, or use backend="kernel".'
         )
-    size, degree = request.k or n_basis, request.degree or 3
+    size, degree = request.k or n_basis or _FIRST_SIZE, request.degree or 3
     pieces: list[Tensor] = []
     for order in range(1, len(spreads) + 1):
-        margin = size if order == 1 else _INTERACTION_SIZE[order] * max(size, 20) // 20
+        margin = (
+            size if order == 1 else _INTERACTION_SIZE[order] * max(size, _FIRST_SIZE) // _FIRST_SIZE
+        )
         axes = [spline_axis(each, min(size, margin), degree, request.period) for each in spreads]
         pieces += [
             Tensor(positions, tuple(axes[position] for position in positions))
             for positions in combinations(range(len(spreads)), order)
         ]
-    return Spline(request, tuple(pieces), ranges_of(spreads), None)
+    most = None if request.k or n_basis else most_cells_of(spreads)
+    return Spline(request, tuple(pieces), ranges_of(spreads), None, most)
 
 
 def _fix(splines: list[Spline], smoothing: Array) -> list[Spline]:
@@ -129,7 +133,7 @@ def spline_counterparts(smooths: Sequence[Smooth], spreads: dict[str, Spread]) -
         }
         is_small = len(keys) <= _MOST_COVARIATES
         for part in [keys] if is_small else combinations(keys, 2):
-            size = SplineBackend.n_basis if is_small else _INTERACTION_SIZE[3]
+            size = None if is_small else _INTERACTION_SIZE[3]
             request = replace(smooth.request, keys=part)
             counterparts.append(_spline(request, [widened[key] for key in part], size))
     return counterparts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -106,6 +106,10 @@ class Term(ABC):
     def multiplier(self) -> str | None:
         """That feature if it is a number. It then also weights the columns' means."""
         return None
+
+    def refined(self, wanted: Collection[int], n: float) -> Term:
+        """Return the term with more columns for a curve's `wanted` penalties, if it can grow."""
+        return self
 
     @abstractmethod
     def fill(self, features: Mapping[str, Array], first: int, starts: Array, values: Array) -> None:
