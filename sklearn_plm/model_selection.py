@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedKFold
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from sklearn_plm._data.outcome import read_outcome
-from sklearn_plm._formula.terms import split_formula
-from sklearn_plm._tables.columns import Column, read_vector
+from sklearn_plm._estimators.checks.subject import Subject
+from sklearn_plm._estimators.routing import as_routing, score_requests, takes_weights
+from sklearn_plm._tables.columns import read_vector
 from sklearn_plm._tables.table import read_table
 from sklearn_plm._typing import Array
 
@@ -66,7 +66,7 @@ class MissingStratifiedKFold(StratifiedKFold):
         return super().split(X, pd.factorize(values, use_na_sentinel=False)[0], groups)
 
 
-def observed_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
+def observed_scorer(scoring: str | Callable[..., float]) -> ObservedScorer:
     """Wrap a scorer so that it skips the rows whose outcome is missing.
 
     It also skips rows that a model with ``missing="drop"`` cannot predict.
@@ -79,7 +79,9 @@ def observed_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]
     Returns
     -------
     callable
-        A scorer that takes ``(estimator, X, y=None, sample_weight=None)``.
+        A scorer that takes ``(estimator, X, y=None, sample_weight=None)``. Under metadata
+        routing it asks for what `scoring` asks for, and for the weights unless `scoring` declines
+        or cannot take them. Its ``set_score_request`` changes that.
 
     Examples
     --------
@@ -92,41 +94,45 @@ def observed_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]
     return ObservedScorer(get_scorer(scoring))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ObservedScorer:
     """What `observed_scorer` returns."""
 
     scorer: Callable[..., float]
+    requests: dict[str, Any] | None = None
 
-    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def __call__(
+        self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, **metadata: Any
+    ) -> float:
         """Score `estimator` on the rows with an observed outcome."""
-        model = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-        outcome = _outcome(model, X, y)
+        subject, n_rows = Subject.of(estimator), np.shape(X)[0]
+        if y is None:
+            outcome = read_outcome(read_table(X), None, subject.outcome_code)
+        else:
+            outcome = read_vector("y", y, n_rows)
         missing = outcome.missing()
-        known = np.ones(len(X), bool) if missing is None else ~missing
-        if getattr(model, "missing", None) == "drop":
-            known &= ~pd.isna(estimator.predict(X))
+        known = np.ones(n_rows, bool) if missing is None else ~missing
+        if subject.is_own and subject.model.missing == "drop":
+            known &= ~np.isnan(subject.predictor(X))
         if not known.any():
             raise ValueError("No row has an observed outcome to score. Use MissingStratifiedKFold.")
         rows = np.flatnonzero(known)
         labels = pd.Series(outcome.take(rows).labels()).infer_objects().to_numpy()
-        weights = (
-            {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)[rows]}
-        )
-        return self.scorer(estimator, _safe_indexing(X, rows), labels, **weights)
+        if sample_weight is not None:
+            metadata["sample_weight"] = sample_weight
+        for name, value in metadata.items():
+            if np.shape(value)[:1] == (n_rows,):
+                metadata[name] = _safe_indexing(value, rows)
+        return self.scorer(estimator, _safe_indexing(X, rows), labels, **metadata)
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Say which metadata to ask for under routing, as for scikit-learn's own scorers."""
+        self.requests = self.get_metadata_routing().score.requests | requests
+        return self
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """Ask for the rows' weights, if there are any."""
-        request = MetadataRequest(owner=type(self).__name__)
-        request.score.add_request(param="sample_weight", alias=True)
-        return request
+        """Return what the scorer asks for."""
+        return as_routing(type(self).__name__, self.requests or score_requests(self.scorer))
 
     def _accept_sample_weight(self) -> bool:
-        return True
-
-
-def _outcome(model: Any, X: Any, y: Any) -> Column:
-    if y is not None:
-        return read_vector("y", y, len(X))
-    formula = getattr(model, "formula", None)
-    return read_outcome(read_table(X), None, formula and split_formula(formula)[0])
+        return takes_weights(self.scorer)

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from sklearn_plm._data.coding import build_layout
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._estimators.recipe import Prepared, Recipe
+from sklearn_plm._estimators.routing import fit_with
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference import missing
@@ -91,23 +91,14 @@ def _cross_fit(rows: Partitions[Rows], layout: Layout, recipe: Recipe) -> Partit
         k for k, v in classifier.get_params().items() if k.endswith("random_state") and v is None
     ]
     classifier.set_params(**dict.fromkeys(unseeded, recipe.seed))
-    is_weighted = np.ptp(weights) > 0
-    if is_weighted and not has_fit_parameter(classifier, "sample_weight"):
-        raise ValueError(
-            f"The rows are weighted, but propensity={classifier} takes no sample_weight."
-        )
+    per_row = {"sample_weight": weights if np.ptp(weights) else None, "groups": groups}
+    X, propensities = pd.DataFrame(design, columns=layout.names), np.empty(len(whole))
     splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
-    splits = splitter(n_folds, shuffle=True, random_state=recipe.seed).split(
-        design, observed, groups
-    )
-    propensities = cross_val_predict(
-        classifier,
-        pd.DataFrame(design, columns=layout.names),
-        observed.astype(int),
-        cv=list(splits),
-        method="predict_proba",
-        params={"sample_weight": weights} if is_weighted else None,
-    )[:, 1]
+    folds = splitter(n_folds, shuffle=True, random_state=recipe.seed)
+    for train, test in folds.split(design, observed, groups):
+        given = {name: values[train] for name, values in per_row.items() if values is not None}
+        fitted = fit_with(classifier, X.iloc[train], observed[train].astype(int), given)
+        propensities[test] = fitted.predict_proba(X.iloc[test]) @ fitted.classes_
     if n_impossible := (propensities[observed] == 0).sum():
         raise ValueError(
             f"The propensity classifier gives probability zero to {n_impossible} outcomes that "

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
@@ -16,14 +17,21 @@ from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.findings import Findings, blamed_block
 from sklearn_plm._checks.misfit import LazyShapes, Shapes
 from sklearn_plm._checks.study import NoDesign
+from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.checks.bootstrap import Resampler, refuse_memoriser
 from sklearn_plm._estimators.checks.passage import Passage
-from sklearn_plm._estimators.checks.subject import Data, Subject, default_model, fit_clone
+from sklearn_plm._estimators.checks.subject import (
+    Data,
+    Subject,
+    ask_for_forgotten,
+    default_model,
+    fit_clone,
+)
 from sklearn_plm._estimators.estimator import Estimator
 from sklearn_plm._estimators.pickling import register
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._numerics.resampling import replicate
-from sklearn_plm._numerics.threads import single_threaded_blas
+from sklearn_plm._numerics.threads import kept_warning_filters, single_threaded_blas
 from sklearn_plm._reports.check_summary import (
     block_names,
     block_table,
@@ -56,6 +64,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
     n_jobs: int | None
     verbose: int
     random_state: Any
+    _given: tuple[str, ...] | None = None
 
     @abstractmethod
     def _check_own_parameters(self) -> None:
@@ -89,7 +98,9 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         """Fit a clone of the estimator, and test it on the same rows.
 
         A ``FrozenEstimator`` is not fitted again. It is tested as a fixed predictor, so the rows
-        must be ones that it has not seen.
+        must be ones that it has not seen. Weights and groups go to every step, search, splitter
+        and scorer in the estimator that takes them. If one of this package's models comes fitted
+        with either, they must be passed here too.
 
         Parameters
         ----------
@@ -109,6 +120,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         """
         self._check_parameters()
         data = Data(X, y, sample_weight, groups)
+        ask_for_forgotten(self.estimator, data)
         estimator = fit_clone(
             default_model(data) if self.estimator is None else self.estimator, data
         )
@@ -128,7 +140,8 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             permute = calibration == "permutation"
             resampler = Resampler.of(estimator, data, self._covariates, self._find, permute)
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-            replicates = replicate(resampler, self.n_resamples, seed, self.n_jobs, self.verbose)
+            with kept_warning_filters():
+                replicates = replicate(resampler, self.n_resamples, seed, self.n_jobs, self.verbose)
             findings = calibrate(findings, replicates)
         self._react(findings)
 
@@ -137,14 +150,20 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         self.estimator_, self.calibration_ = estimator, calibration
         self.statistic_, self.pvalue_ = findings.statistic, findings.pvalue
         self._findings, self._shapes, self._passage = findings, shapes, passage
-        self._n_rows = examination.n_rows
+        self._n_rows, self._given = examination.n_rows, tuple(data.given)
         return self
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Score a fitted estimator on held-out rows, by minus its misfit. Nothing is fitted."""
+        """Score a fitted estimator on held-out rows, by minus its misfit. Nothing is fitted.
+
+        Unless `covariates` names some, the misfit is measured along all columns of X but the
+        outcome and its recodings, so a candidate gains nothing by leaving one out.
+        """
         self._check_parameters()
-        subject = Subject.of(estimator, is_fixed=True)
-        return -self._held_out_statistic(self._examine(subject, Data(X, y, sample_weight)))
+        subject, data = Subject.of(estimator, is_fixed=True), Data(X, y, sample_weight)
+        if self.covariates is None:
+            return -self._held_out_statistic(_testable(subject.examine_for_comparison(data)))
+        return -self._held_out_statistic(self._examine(subject, data))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the misfit of ``estimator_`` on held-out rows.
@@ -172,14 +191,18 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         Parameters
         ----------
         X : array or DataFrame of shape (n_rows, n_columns)
-            With the columns seen in `fit`. A formula's outcome may be absent.
+            With the columns seen in `fit`. A formula's outcome may be absent or elsewhere; the
+            result has the order of `get_feature_names_out`.
 
         Returns
         -------
         array or DataFrame of shape (n_rows, n_columns + n_appended)
         """
         check_is_fitted(self)
-        return self._extend(self._passage.check(X, type(self).__name__))
+        X = self._passage.check(X, type(self).__name__)
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        is_relabelled = (output or get_config()["transform_output"]) != "default"
+        return self._extend(self._passage.arrange(X, is_relabelled))
 
     @property
     def table_(self) -> pd.DataFrame:
@@ -202,6 +225,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         facts = {
             "Model": type(Subject.of(self.estimator_).model).__name__,
             "Rows": f"{self._n_rows:,}",
+            "Fitted to": self._fitted_to(),
             "Method": self._method(),
             "Calibration": calibration,
         }
@@ -243,12 +267,18 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             return None
         return [self.covariates] if np.ndim(self.covariates) == 0 else list(self.covariates)
 
+    def _fitted_to(self) -> str:
+        if Subject.of(self.estimator_).is_fixed:
+            return "other rows (frozen)"
+        if self._given is None:
+            return "these rows"
+        return "these rows, with " + (" and ".join(self._given) or "no weights or groups")
+
     def _examine(self, subject: Subject, data: Data) -> Examination:
-        examination = subject.examine(data, self._covariates)
-        if not examination.covariates:
-            raise ValueError("The model uses no covariates. Name some to test in `covariates`.")
-        if subject.outcome_code in examination.covariates:
-            raise ValueError(f"covariates holds the outcome, {subject.outcome_code!r}.")
+        examination = _testable(subject.examine(data, self._covariates))
+        for name in outcome_columns(subject.outcome_code, tuple(examination.covariates)):
+            if name not in subject.model._fitted.encoder.columns:
+                raise ValueError(f"covariates holds the outcome, {name!r}.")
         return examination
 
     def _check_parameters(self) -> None:
@@ -303,3 +333,9 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _testable(examination: Examination) -> Examination:
+    if not examination.covariates:
+        raise ValueError("The model uses no covariates. Name some to test in `covariates`.")
+    return examination

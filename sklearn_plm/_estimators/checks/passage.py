@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from sklearn_plm._data.outcome import outcome_columns
@@ -65,6 +66,21 @@ class Passage:
         if self.is_finite and is_float_array and not np.isfinite(data).all():
             raise ValueError("X contains NaN or infinity, and the X that was tested did not.")
         return data
+
+    def arrange(self, X: Any, is_complete: bool) -> Any:
+        """Put a frame's columns in the order of ``fit``, as ``set_output`` names them by position.
+
+        If it must be `is_complete`, an absent outcome comes back as missing values.
+        """
+        if isinstance(X, pd.DataFrame):
+            X = X.copy(deep=False)  # set_output renames in place
+        if not (self.optional and (table := _read(X)).is_named):
+            return X
+        if is_complete and (absent := [name for name in self.optional if name not in table.names]):
+            X = append_columns(X, absent, np.full((len(absent), table.n_rows), np.nan))
+        labels = {str(label): label for label in X.columns}
+        order = [labels[name] for name in self.names if name in labels]
+        return X if order == list(labels.values()) else X[order]
 
 
 def append_columns(X: Any, names: list[str], columns: Array) -> Any:

@@ -7,21 +7,26 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.study import NoDesign
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks, split, usable_rows
-from sklearn_plm._data.outcome import distinct_labels
+from sklearn_plm._data.outcome import distinct_labels, outcome_columns
 from sklearn_plm._estimators import state
 from sklearn_plm._estimators.base import BaseModel
-from sklearn_plm._estimators.checks.covariates import numbered, with_covariates
+from sklearn_plm._estimators.checks.covariates import (
+    checked,
+    numbered,
+    shared_columns,
+    shared_names,
+    with_covariates,
+)
 from sklearn_plm._estimators.checks.foreign import densify, examine_foreign, linear_predictor
 from sklearn_plm._estimators.linear import HomoscedasticLinearRegressor
 from sklearn_plm._estimators.logistic import PartiallyLinearLogisticRegressor
+from sklearn_plm._estimators.routing import fit_with, parts_of
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._tables.table import Table, is_dask, read_table
 from sklearn_plm._typing import Array
@@ -34,6 +39,12 @@ class Data(NamedTuple):
     y: Any = None
     sample_weight: Any = None
     groups: Any = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The per-row arguments after y that were passed."""
+        pairs = zip(self._fields[2:], self[2:], strict=True)
+        return {name: value for name, value in pairs if value is not None}
 
 
 def default_model(data: Data) -> BaseModel:
@@ -54,22 +65,24 @@ def _some_labels(chunk: Chunk) -> list[Any]:
 
 
 def fit_clone(estimator: Any, data: Data) -> Any:
-    """Fit a clone, handing the weights to its last step, and the groups if it is our own model."""
+    """Fit a clone, with the weights and groups wherever they are taken."""
     if isinstance(estimator, FrozenEstimator):
         return estimator
-    estimator = last = clone(estimator)
-    prefix = ""
-    while isinstance(last, Pipeline):
-        name, last = last.steps[-1]
-        prefix += "" if get_config()["enable_metadata_routing"] else f"{name}__"
-    metadata = {"sample_weight": data.sample_weight}
-    if isinstance(last, BaseModel):
-        metadata["groups"] = data.groups
-    if isinstance(last, FrozenEstimator):
-        metadata = {}
-    given = {prefix + name: value for name, value in metadata.items() if value is not None}
-    estimator.fit(data.X, data.y, **given)
-    return estimator
+    return fit_with(estimator, data.X, data.y, data.given)
+
+
+def ask_for_forgotten(estimator: Any, data: Data) -> None:
+    """Raise ValueError if a model would be fitted again with less than it had the first time."""
+    for part in parts_of(estimator):
+        if isinstance(part, BaseModel) and "_state" in vars(part):
+            facts = part._fitted.facts
+            had = {"sample_weight": facts.weight_type, "groups": facts.n_groups}
+            if lost := " and ".join(name for name in had if had[name] and name not in data.given):
+                raise ValueError(
+                    f"This {type(part).__name__} was fitted with {lost}, and the test fits it "
+                    f"again. Pass {lost} to the test's fit too. To go without, test "
+                    "sklearn.base.clone(model)."
+                )
 
 
 @dataclass(frozen=True)
@@ -140,9 +153,16 @@ class Subject:
         return read_table(densify(X if are_named else self.inputs(X)))
 
     def examine(
-        self, data: Data, covariates: Sequence[Any] | None, number_rows: bool = False
+        self,
+        data: Data,
+        covariates: Sequence[Any] | None,
+        number_rows: bool = False,
+        attach: bool = True,
     ) -> Examination:
-        """Set the rows beside their predictions. `number_rows` adds their positions, as `ROW`."""
+        """Set the rows beside their predictions.
+
+        `number_rows` adds their positions, as `ROW`. Without `attach`, the caller adds covariates.
+        """
         if is_dask(data.X) and (self.steps or not self.is_own):
             raise ValueError(
                 "Dask input needs one of sklearn_plm's own models, outside a Pipeline."
@@ -152,18 +172,42 @@ class Subject:
         must_attach = not self.is_own or bool(self.steps and covariates)
         if self.is_own:
             seen = None if must_attach else covariates
-            examination = self.model._examine(*inner, seen)
+            examination = self.model._examine(inner.X, inner.y, covariates=seen, **inner.given)
             if must_attach or number_rows:
                 examination = numbered(examination, self._positions(inner, examination))
         else:
             examination = examine_foreign(self.model, *inner)
-        if must_attach:
+        if must_attach and attach:
             table = read_table(densify(data.X if covariates else inner.X))
             names = [table.name_of(each, "covariates") for each in covariates or table.names]
-            examination = with_covariates(examination, [table.column(name) for name in names])
+            examination = with_covariates(examination, [checked(table, name) for name in names])
         if examination.weighting == "sampling" and data.sample_weight is not None:
             examination = _without_even_weights(examination)
         return replace(examination, layout=NoDesign()) if self.is_fixed else examination
+
+    def examine_for_comparison(self, data: Data) -> Examination:
+        """Examine the rows against the columns of X, whichever of them the model uses."""
+        X, code = densify(data.X), self.outcome_code
+        if not hasattr(X, "columns") and np.ndim(X) != 2:  # texts or images have no columns
+            return self.examine(data, None)
+        table = read_table(X)
+        left_out = {*outcome_columns(code, table.names), *self._auxiliary_names()}
+        names = [name for name in table.names if name not in left_out]
+        if is_dask(X):
+            return self.examine(data, shared_names(table, names, data.y, code) or None)
+        examination = self.examine(data, None, number_rows=True, attach=False)
+        if columns := shared_columns(table, names, examination):
+            return with_covariates(examination, columns)
+        return self.examine(data, None)
+
+    def _auxiliary_names(self) -> Sequence[str]:
+        """Name the columns that serve only to model missing outcomes, which they may reflect."""
+        if not self.is_own:
+            return ()
+        encoder = self.model._fitted.encoder
+        if self.steps and not encoder.is_named:
+            return ()
+        return self.model._recipe(Table(None, encoder.names, encoder.is_named)).auxiliary_names
 
     def _positions(self, data: Data, examination: Examination) -> Array:
         """Find which rows our own model kept, by passing their numbers through its filter."""
