@@ -93,6 +93,7 @@ def test_the_papers_statistic_is_weighted_by_the_inverse_propensities():
     residuals = data["y"] - check.estimator_.predict_proba(data)[:, 1]
     expected = dependence.tau_star(data[["x1", "x2", "w"]], residuals, weights)
     assert check.statistic_ == pytest.approx(expected)
+    check.set_params(covariates=["x1", "x2", "w"])  # a scorer would take the other columns too
     assert check.score(data, sample_weight=weights) == pytest.approx(-expected)
     assert check.calibration_ == "bootstrap"
     assert check.pvalue_ * 20 == pytest.approx(round(check.pvalue_ * 20))
