@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -84,20 +84,23 @@ class Rows:
         """The number of independent cases that each row stands for, to divide by."""
         return 1.0 if self.copies is None else np.where(self.copies > 0, self.copies, 1)
 
-    def with_weight(self) -> Rows:
+    def with_weight(self) -> Self:
         """Return the rows that have a positive weight."""
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
 
-    def with_features(self, added: Mapping[str, Array]) -> Rows:
+    def with_features(self, added: Mapping[str, Array]) -> Self:
         """Return the rows with further features."""
         return replace(self, features={**self.features, **added})
 
-    def take(self, index: slice | Array) -> Rows:
+    def take(self, index: slice | Array) -> Self:
         """Return some of the rows."""
         return _combine([self], lambda parts: parts[0][index])
 
 
-def concatenate(chunks: Sequence[Rows]) -> Rows:
+SomeRows = TypeVar("SomeRows", bound=Rows)
+
+
+def concatenate(chunks: Sequence[SomeRows]) -> SomeRows:
     """Join chunks into one."""
     return chunks[0] if len(chunks) == 1 else _combine(chunks, np.concatenate)
 
@@ -116,12 +119,12 @@ def _combine(parts: Sequence[Any], join: Callable[[Sequence[Array]], Array]) -> 
     return first
 
 
-def gather(rows: Partitions[Rows]) -> Rows:
+def gather(rows: Partitions[SomeRows]) -> SomeRows:
     """Bring all the rows into one chunk in this process."""
     return concatenate(rows.collect(lambda chunk: chunk))
 
 
-def in_chunks(rows: Rows, n_jobs: int | None = None) -> Partitions[Rows]:
+def in_chunks(rows: SomeRows, n_jobs: int | None = None) -> Partitions[SomeRows]:
     """Cut rows into chunks that fit in the cache."""
     starts = range(0, len(rows), CHUNK_ROWS)
     return InMemory([rows.take(slice(start, start + CHUNK_ROWS)) for start in starts], n_jobs)
