@@ -11,7 +11,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from sklearn_plm._numerics.linalg import RIDGE
+from sklearn_plm._numerics.linalg import RIDGE, positive_solver
 from sklearn_plm._solver.penalised import PenalisedFit
 from sklearn_plm._typing import Array
 
@@ -20,6 +20,8 @@ from sklearn_plm._typing import Array
 _DETERMINED, _DETERMINED_IF_NESTED = 1e-5, 0.01
 # In the criterion, a deviance. These smooths need only be about right.
 _TOLERANCE = 0.1
+# A quarter of the bandwidth. The bias from a jump falls in proportion.
+_UNDERSMOOTHING = 4.0**4
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def partial_out(fit: PenalisedFit) -> Partialling:
         directions[p:, slopes] = -fit.penalties.reml(
             *sums, edges, log_weights, 0.0, dof, _TOLERANCE
         ).T
+        for own, logs in zip(terms, log_weights, strict=True) if fit.problem.grown else ():
+            directions[p:, own] = -positive_solver(seen[:, p:], _lighter(fit, logs))(seen[:, own])
 
     unexplained = unexplained_by(fit, directions)
     linear = fit.problem.layout.linear * fit.problem.likelihood.n_predictors
@@ -66,6 +70,18 @@ def partial_out(fit: PenalisedFit) -> Partialling:
         for slope in (unexplained < least).nonzero()[0].tolist()
     ]
     return Partialling(directions, unexplained, determined)
+
+
+def _lighter(fit: PenalisedFit, log_weights: Array) -> Array:
+    """Return the diagonal of a linear term's penalty, eased on the curves that have grown.
+
+    Such a curve has a jump or a spike, and the smoothing that predicts it best leaves a bias as
+    large as the slope's standard error. Undersmoothing removes it (Donald and Newey, 1994).
+    """
+    weights, edges = np.exp(log_weights), fit.penalties.edges
+    weights[list(fit.problem.grown)] /= _UNDERSMOOTHING
+    factors = np.repeat(np.r_[0.0, weights], np.diff(edges, prepend=0))
+    return (factors * fit.penalties.roughness + RIDGE)[fit.coordinates.n_slopes :]
 
 
 def unexplained_by(fit: PenalisedFit, directions: Array) -> Array:

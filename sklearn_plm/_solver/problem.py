@@ -33,6 +33,8 @@ class Problem:
         For the folds of cross-validation.
     determined : tuple of (int, array)
         Slopes to hold at zero, each with the combination of coefficients that nearly vanishes.
+    grown : frozenset of int
+        The penalties whose columns have been doubled.
     report : callable or None
         Called after each step with its number, the loss and the step's length.
     """
@@ -48,6 +50,7 @@ class Problem:
     tol: float = 0.01
     seed: int = 0
     determined: tuple[tuple[int, Array], ...] = ()
+    grown: frozenset[int] = frozenset()
     report: Callable[[int, float, float], None] | None = None
 
     @cached_property

@@ -17,8 +17,8 @@ from sklearn_plm._solver.penalised import Objective, PenalisedFit
 from sklearn_plm._solver.penalties import Penalties, Sums
 from sklearn_plm._typing import Array
 
-# In the restricted deviance: a likelihood within a factor e of the best.
-_ALLOWANCE = 2.0
+# In the restricted deviance: the end of a 95% likelihood interval.
+_ALLOWANCE = 3.84
 _N_SCANNED = 24
 
 

@@ -134,6 +134,8 @@ def spline_counterparts(smooths: Sequence[Smooth], spreads: dict[str, Spread]) -
         is_small = len(keys) <= _MOST_COVARIATES
         for part in [keys] if is_small else combinations(keys, 2):
             size = None if is_small else _INTERACTION_SIZE[3]
+            if len(keys) == 1:  # a kernel's nodes may have grown, and resolve as much as this
+                size = max(smooth.curve_size // 4, _FIRST_SIZE)
             request = replace(smooth.request, keys=part)
             counterparts.append(_spline(request, [widened[key] for key in part], size))
     return counterparts
