@@ -13,7 +13,7 @@ import numpy as np
 from sklearn_plm._data.outcome import read_outcome
 from sklearn_plm._numerics.partitions import CHUNK_ROWS, InMemory, Partitions
 from sklearn_plm._tables.columns import Column, read_vector
-from sklearn_plm._tables.table import Table, is_dask
+from sklearn_plm._tables.table import Table, check_index, is_dask
 from sklearn_plm._typing import Array
 
 MISSING_OPTIONS = ("raise", "drop", "ipw", "aipw", "impute")
@@ -60,11 +60,15 @@ class Chunk:
 
 
 class Request(NamedTuple):
-    """The columns to read; whether there is an outcome; and its code, if a formula has it."""
+    """The columns to read; whether there is an outcome; and its code, if a formula has it.
+
+    `outcome_in_parts` is that code as it runs on one partition of a table.
+    """
 
     columns: Sequence[str]
     has_outcome: bool = False
     outcome_code: str | None = None
+    outcome_in_parts: str | None = None
 
 
 def read_chunks(
@@ -79,7 +83,8 @@ def read_chunks(
     if is_dask(table.data):
         from sklearn_plm._data.dask_input import partitions_of
 
-        return partitions_of(table, split, request, (y, sample_weight, groups))
+        vectors = {"y": y, "sample_weight": sample_weight, "groups": groups}
+        return partitions_of(table, split, request, vectors)
     return InMemory(split(table, request, y, sample_weight, groups, n_jobs), n_jobs)
 
 
@@ -92,11 +97,12 @@ def split(
     n_jobs: int | None = None,
 ) -> list[Chunk]:
     """Read a table that is in memory."""
-    size = table.n_rows
+    check_index(X=table.data, y=y, sample_weight=sample_weight, groups=groups)
+    size, codes = table.n_rows, (request.outcome_code, request.outcome_in_parts)
     whole = Chunk(
         {name: table.column(name) for name in request.columns},
         size,
-        read_outcome(table, y, request.outcome_code) if request.has_outcome else None,
+        read_outcome(table, y, *codes) if request.has_outcome else None,
         None if sample_weight is None else _read_weights(sample_weight, size),
         None if groups is None else read_vector("groups", groups, size),
         table.is_finite(n_jobs),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -12,10 +12,9 @@ import numpy as np
 
 from sklearn_plm._data.chunks import Chunk, missing_covariates
 from sklearn_plm._formula.factors import Factor
+from sklearn_plm._tables.columns import TIMES
 from sklearn_plm._tables.table import Table, read_table
 from sklearn_plm._typing import Array
-
-_TIMES = ("datetime", "timedelta")
 
 
 def columns_of(factors: Iterable[Factor]) -> tuple[str, ...]:
@@ -31,6 +30,7 @@ class Encoder:
     is_named: bool
     kinds: dict[str, str]
     factors: tuple[Factor, ...]
+    namespace: dict[str, Any] | None = None
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -50,7 +50,7 @@ class Encoder:
 
     def align(self, X: Any, model: str) -> Table:
         """Match columns by name where both tables have names, and by position otherwise."""
-        table = read_table(X)
+        table = read_table(X, self.namespace)
         if table.is_named and (self.is_named or set(self.columns) <= set(table.names)):
             return table
         if len(table.names) != len(self.names):
@@ -64,7 +64,7 @@ class Encoder:
                 UserWarning,
                 stacklevel=4,
             )
-        return Table(table.data, self.names, False)
+        return replace(table, names=self.names, is_named=False)
 
     def features(self, chunk: Chunk, missing: str) -> tuple[dict[str, Array], int, Array | None]:
         """Encode the complete rows; return them, their number and, if some are not, their mask."""
@@ -78,6 +78,6 @@ class Encoder:
             return {factor.key: factor.empty() for factor in self.factors}, 0, complete
         columns = chunk.columns
         for name, kind in self.kinds.items():
-            if (now := columns[name].kind) != kind and (kind in _TIMES or now in _TIMES):
+            if (now := columns[name].kind) != kind and (kind in TIMES or now in TIMES):
                 raise ValueError(f"{name!r} held {kind} values in fit, but now holds {now} values.")
         return {f.key: f.encode(f.evaluate(columns)) for f in self.factors}, chunk.size, complete

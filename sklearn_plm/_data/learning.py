@@ -10,18 +10,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_plm._data.chunks import Chunk, Counts
-from sklearn_plm._data.outcome import binary_classes, distinct_labels, encode_outcome, observed
+from sklearn_plm._data.outcome import Tally, binary_classes, count_events, encode_outcome, observed
 from sklearn_plm._formula.expressions import State
 from sklearn_plm._formula.factors import Factor, Labels
 from sklearn_plm._numerics.partitions import CHUNK_ROWS, Partitions
 from sklearn_plm._numerics.rows import Rows
-from sklearn_plm._tables.text import check_labels, not_a_number
+from sklearn_plm._tables.columns import Column
+from sklearn_plm._tables.text import (
+    check_identifiers,
+    check_labels,
+    composed,
+    declared_order,
+    not_a_number,
+)
 from sklearn_plm._terms.layout import MOST_COLUMNS
 from sklearn_plm._terms.spread import Spread
 from sklearn_plm._typing import Array
 
 _ONES = np.ones(CHUNK_ROWS)
 _ONES.flags.writeable = False
+_NOTHING = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,10 @@ class Learned:
         For the keys that were asked for.
     kinds : dict of str to str
         The `Column.kind` of each column.
+    classes : array or None
+        The outcome's classes, in the order that the user declared, or else sorted.
+    n_events : int or None
+        The rows in the last class, if the classes were learned.
     """
 
     rows: Partitions[Rows]
@@ -49,6 +61,7 @@ class Learned:
     classes: Array | None
     counts: Counts
     n_groups: int
+    n_events: int | None
 
 
 class _Evaluated(NamedTuple):
@@ -57,16 +70,19 @@ class _Evaluated(NamedTuple):
 
 
 class _Survey(NamedTuple):
-    """One chunk's part. `values` holds a shape for numbers, and for labels the codes in use."""
+    """One chunk's part. `values` holds a shape for numbers, and for labels the codes in use.
+
+    `columns` have no rows, and `groups` has one for each group.
+    """
 
     counts: Counts
     n_observed: int
     outcome_name: str
-    outcome_labels: Any
-    kinds: dict[str, str]
+    tally: Tally
+    columns: dict[str, Column]
     values: dict[str, Any]
     spreads: dict[str, Spread]
-    groups: Array | None
+    groups: Column | None
 
 
 def learn(
@@ -86,30 +102,33 @@ def learn(
     evaluated = chunks.map(_evaluate, [*known, *new]).cached()
     surveys = evaluated.collect(_survey, new, spread_keys, classes is True)
     counts = Counts(*map(sum, zip(*(survey.counts for survey in surveys), strict=True)))
-    filled = [survey for survey in surveys if survey.kinds is not None]
+    filled = [survey for survey in surveys if survey.columns is not None]
     if not any(survey.n_observed for survey in surveys):
         raise _no_rows(counts)
 
     factors, contrasts = {factor.key: factor for factor in known}, {}
     for factor in new:
         parts = [survey.values[factor.key] for survey in filled]
-        factors[factor.key] = _learn_levels(factor, parts)
+        factors[factor.key] = _learn_levels(factor, parts).learn_columns(filled[0].columns)
         contrasts[factor.key] = getattr(parts[0], "contrast", None)
-    name = filled[0].outcome_name
+    name, n_events = filled[0].outcome_name, None
     if classes is True:
-        classes = binary_classes(name, [s.outcome_labels for s in filled if s.n_observed])
+        tallies = [survey.tally for survey in filled if survey.n_observed]
+        classes = binary_classes(name, tallies)
+        n_events = count_events(tallies, classes[-1])
     pair = None if classes is False else classes
-    groups = _learn_groups([survey.groups for survey in filled])
+    groups = _learn_groups([survey.groups for survey in filled if survey.groups])
     return Learned(
         evaluated.map(_encode, list(factors.values()), pair, groups, has_copies).cached(),
         factors,
         contrasts,
         {key: Spread.merge([survey.spreads[key] for survey in filled]) for key in spread_keys},
-        filled[0].kinds,
+        {name: column.kind for name, column in filled[0].columns.items()},
         name,
         pair,
         counts,
         0 if groups is None else len(groups),
+        n_events,
     )
 
 
@@ -133,7 +152,7 @@ def _learn_states(chunks: Partitions[Chunk], factor: Factor) -> Factor:
 def _memorise(factor: Factor, chunk: Chunk, state: State) -> State:
     if not chunk.size:
         return state
-    return factor.expression.memorise(chunk.columns, (*factor.states, state))
+    return factor.expression.memorise(chunk.columns, (*factor.states, state), factor.namespace)
 
 
 def _evaluate(chunk: Chunk, factors: Sequence[Factor]) -> _Evaluated:
@@ -151,8 +170,11 @@ def _survey(
     described: dict[str, Any] = {}
     for factor in factors:
         value = values[factor.key]
-        if not factor.is_plain:
-            _check_row_by_row(factor, chunk, value)
+        if not (factor.is_plain or factor.is_row_by_row(chunk.columns, value)):
+            raise ValueError(
+                f"{factor.name} gives a row a value that depends on the other rows, so new rows "
+                "would be coded differently. Use center() or standardize(), or add a column to X."
+            )
         if isinstance(value, Labels):
             described[factor.key] = value._replace(codes=np.flatnonzero(np.bincount(value.codes)))
         else:
@@ -162,45 +184,32 @@ def _survey(
         chunk.counts,
         len(y.values),
         chunk.y.name,
-        distinct_labels(y) if is_binary else None,
-        {name: column.kind for name, column in chunk.columns.items()},
+        Tally.of(y) if is_binary else None,  # type: ignore[arg-type]
+        {name: _without_rows(column) for name, column in chunk.columns.items()},
         described,
         {key: Spread.of(values[key]) for key in spread_keys},  # type: ignore[arg-type]
-        chunk.groups and chunk.groups._replace(values=np.unique(chunk.groups.values)).labels(),
+        chunk.groups and chunk.groups._replace(values=np.unique(chunk.groups.values)),
     )
 
 
-def _check_row_by_row(factor: Factor, chunk: Chunk, value: Array | Labels) -> None:
-    """Refuse code like ``x - x.mean()``, which would mean something else on new rows."""
-    order = value.codes if isinstance(value, Labels) else value.reshape(len(value), -1)[:, 0]
-    for row in {int(order.argmin()), int(order.argmax())}:
-        try:
-            alone = factor.evaluate(chunk.take(slice(row, row + 1), 1).columns)
-        except ValueError:
-            is_same = False
-        else:
-            if isinstance(value, Labels) and isinstance(alone, Labels):
-                is_same = alone.levels[alone.codes[0]] == value.levels[value.codes[row]]
-            else:
-                is_same = bool(np.all(abs(1.0 * alone[0] - value[row]) <= 1e-9 * abs(order).max()))
-        if not is_same:
-            raise ValueError(
-                f"{factor.name} gives a row a value that depends on the other rows, so new rows "
-                "would be coded differently. Use center() or standardize(), or add a column to X."
-            )
+def _without_rows(column: Column) -> Column:
+    name, _, kind, levels, _, is_ordered, zone, _ = column
+    return Column(
+        name, _NOTHING, kind, levels if kind == "category" else None, True, is_ordered, zone
+    )
 
 
 def _learn_levels(factor: Factor, parts: list[Any]) -> Factor:
     labelled = [part for part in parts if isinstance(part, Labels)]
     if not labelled:
         return replace(factor, shape=parts[0]) if parts[0] else factor
-    used = {part.levels[code] for part in labelled for code in part.codes}
+    used = {composed(part.levels[code]) for part in labelled for code in part.codes}
     if len(labelled) < len(parts):
         raise not_a_number(factor.name, list(used))
     first = labelled[0]
-    check_labels(factor.name, sorted(used, key=str), first.is_declared)
+    check_labels(factor.name, sorted(used, key=str), first.is_fixed, first.is_declared)
     if first.is_fixed:
-        levels = list(dict.fromkeys(level for part in labelled for level in part.levels))
+        levels = declared_order([part.levels for part in labelled])
         if first.contrast is None:  # a level with no rows cannot be the reference
             levels.sort(key=lambda level: level not in used)
     else:
@@ -212,15 +221,23 @@ def _learn_levels(factor: Factor, parts: list[Any]) -> Factor:
     return replace(factor, levels=tuple(levels))
 
 
-def _learn_groups(parts: list[Any]) -> Array | None:
-    if parts[0] is None:
+def _learn_groups(parts: list[Column]) -> Array | None:
+    if not parts:
         return None
-    groups = np.unique(np.concatenate(parts))
-    if groups.dtype == object:
-        check_labels("groups", groups.tolist(), is_declared=True)
+    groups = np.unique(np.concatenate([_identifiers(part) for part in parts]))
+    if parts[0].kind == "text":
+        check_identifiers("groups", groups.tolist())
     if len(groups) < 2:
         raise ValueError("groups holds a single group; cluster-robust errors need several.")
     return groups
+
+
+def _identifiers(groups: Column) -> Array:
+    """Return labels that can be sorted, and that agree between chunks."""
+    if groups.levels is None:
+        return groups.labels()
+    levels = [groups.levels[code] for code in groups.values.tolist()]
+    return np.fromiter((composed(str(level)) for level in levels), object, len(levels))
 
 
 def _encode(
@@ -236,7 +253,7 @@ def _encode(
     codes = None
     if groups is not None and chunk.groups is not None:
         present, codes = np.unique(chunk.groups.values, return_inverse=True)
-        codes = np.searchsorted(groups, chunk.groups._replace(values=present).labels())[codes]
+        codes = np.searchsorted(groups, _identifiers(chunk.groups._replace(values=present)))[codes]
     return Rows(
         {f.key: f.encode(values[f.key]) if chunk.size else f.empty() for f in factors},
         y,

@@ -2,70 +2,135 @@
 
 from __future__ import annotations
 
+import ast
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from sklearn_plm._formula.expressions import SUMMARIES
+from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import factor_of_code
-from sklearn_plm._tables.columns import Column, read_column, read_vector
-from sklearn_plm._tables.table import Table
-from sklearn_plm._tables.text import check_labels, not_a_number
+from sklearn_plm._tables.columns import (
+    Column,
+    as_vector,
+    check_length,
+    read_column,
+    read_vector,
+    shape_of,
+)
+from sklearn_plm._tables.table import Table, check_index, read_table
+from sklearn_plm._tables.text import check_labels, composed, declared_order, not_a_number
 from sklearn_plm._typing import Array
 
 _MOST_LABELS_SHOWN = 6
 
 
-def read_outcome(table: Table, y: Any, code: str | None) -> Column:
-    """Return `y`, or the value of the formula's `code`. If both exist they must agree."""
+def read_outcome(table: Table, y: Any, code: str | None, in_parts: str | None = None) -> Column:
+    """Return `y`, or the value of the formula's `code`. If both exist they must agree.
+
+    If `table` is one partition of many, `in_parts` is the code as `with_summaries` gave it.
+    """
     if y is None:
         if code is None:
             raise ValueError(
                 "This estimator requires y to be passed, but the target y is None. Pass y, or "
                 "name the outcome left of the ~ in a formula."
             )
-        return _from_formula(table, code)
-    if (
-        len(shape := getattr(y, "shape", None) or np.asarray(y, object).shape) == 2
-        and shape[1] == 1
-    ):
+        return _from_formula(table, code, in_parts)
+    check_index(X=table.data, y=y)
+    if not isinstance(y, str) and shape_of(y := as_vector(y))[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
-        y = np.asarray(y)[:, 0]
-    given = read_vector("y", y, table.n_rows)
-    if code is not None and outcome_columns(code, table.names):
-        _check_agreement(given, _from_formula(table, code))
-    return given
+        frame = read_table(y)
+        given = frame.column(frame.names[0])._replace(name="y")
+        check_length("y", (frame.n_rows,), table.n_rows)
+    else:
+        given = read_vector("y", y, table.n_rows)
+    if code is None or not _can_read(code, table):
+        return given
+    written = _from_formula(table, code, in_parts)
+    _check_agreement(given, written)
+    # Cross-validation may hand over y as an array, while X still declares the classes' order.
+    return written if written.kind == "category" and given.kind != "category" else given
 
 
+@lru_cache(maxsize=128)
 def outcome_columns(code: str | None, names: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the columns that the outcome's `code` reads; none unless they are all in `names`."""
+    """Return those of the columns `names` that the outcome's `code` reads."""
+    if code is None:
+        return ()
+    words = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
     try:
-        return () if code is None else factor_of_code(code, names, "column").columns
+        return factor_of_code(code, names, "column", dict.fromkeys(words)).columns
     except ValueError:
         return ()
 
 
-def _from_formula(table: Table, code: str) -> Column:
-    factor = factor_of_code(code, table.names, "column")
-    columns = {name: table.column(name) for name in factor.columns}
-    if factor.code is None:
-        return columns[factor.name]
+def with_summaries(code: str, table: Table, gather: Callable[[tuple[str, ...]], Table]) -> str:
+    """Put each summary's value over all the rows, such as a median's, in place of its code."""
+    if not SUMMARIES.search(code):
+        return code
+    columns = _complete_rows(gather(outcome_columns(code, table.names)), code)[0]
+
+    class Filler(ast.NodeTransformer):
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            if SUMMARIES.fullmatch(f".{getattr(node.func, 'attr', '')}("):
+                part = factor_of_code(ast.unparse(node), table.names, "column", table.namespace)
+                value = np.asarray(part.expression.evaluate(columns, (), part.namespace))
+                if value.dtype.kind in "fiu" and not value.ndim:
+                    return ast.parse(repr(value.item()), mode="eval").body
+            return self.generic_visit(node)
+
+    return ast.unparse(Filler().visit(ast.parse(code, mode="eval")))
+
+
+def _can_read(code: str, table: Table) -> bool:
+    try:
+        return bool(_factor(table, code).columns)
+    except ValueError:
+        return False
+
+
+def _factor(table: Table, code: str) -> Factor:
+    return factor_of_code(code, table.names, "column", table.namespace)
+
+
+def _complete_rows(table: Table, code: str) -> tuple[dict[str, Column], Array]:
+    """Return the columns that `code` reads on the rows that have them all, and those rows."""
+    factor = _factor(table, code)
     if factor.expression.transforms:
         raise ValueError(f"The outcome {code} would differ between folds. Transform it beforehand.")
+    columns = {name: table.column(name) for name in factor.columns}
     known = np.ones(table.n_rows, bool)
     for column in columns.values():
         known &= True if (missing := column.missing()) is None else ~missing
-    value = factor.evaluate({name: column.take(known) for name, column in columns.items()})
-    if isinstance(value, np.ndarray):
-        column, values = read_column(code, value), np.full(table.n_rows, np.nan)
-    else:
-        column, values = (
-            Column(code, value.codes, "category", value.levels),
-            np.full(len(known), -1),
+    return {name: column.take(known) for name, column in columns.items()}, known
+
+
+def _from_formula(table: Table, code: str, in_parts: str | None) -> Column:
+    factor = _factor(table, in_parts or code)
+    if factor.code is None:
+        return table.column(factor.name)
+    columns, known = _complete_rows(table, factor.code)
+    if not known.any():
+        return Column(code, np.full(len(known), np.nan), "number")
+    value = factor.evaluate(columns)
+    if in_parts and not factor.is_row_by_row(columns, value):
+        raise ValueError(
+            f"The outcome {code} gives a row a value that depends on the other rows, which lie in "
+            "other partitions. Add it to X as a column."
         )
+    if isinstance(value, np.ndarray):
+        if value.ndim > 1:
+            raise ValueError(f"The outcome {code} gives several columns where one is expected.")
+        column, values = read_column(code, value), np.full(len(known), np.nan)
+    else:
+        column = Column(code, value.codes, "category" if value.is_fixed else "text", value.levels)
+        values = np.full(len(known), -1)
     values[known] = column.values
     return column._replace(values=values)
 
@@ -100,16 +165,45 @@ def distinct_labels(y: Column) -> Array:
     return y._replace(values=values[: None if y.levels else 4 * _MOST_LABELS_SHOWN]).labels()
 
 
-def binary_classes(name: str, parts: Sequence[Array]) -> Array:
-    """Return the two classes, sorted, given the `distinct_labels` of each chunk."""
-    labels = (
-        parts[0]
-        if len(parts) == 1 and parts[0].dtype != object
-        else np.unique(np.concatenate(parts))
+class Tally(NamedTuple):
+    """One chunk's observed outcomes: their `distinct_labels`, and the rows with the last one.
+
+    `declared` holds the levels in order, if the user declared them.
+    """
+
+    labels: Array
+    n_rows: int
+    n_last: int
+    declared: tuple[Any, ...] | None
+
+    @classmethod
+    def of(cls, y: Column) -> Tally:
+        """Count outcomes, none of them missing."""
+        n_last = np.count_nonzero(y.values == y.values.max()) if len(y.values) else 0
+        declared = y.levels if y.kind == "category" else None
+        return cls(distinct_labels(y), len(y.values), int(n_last), declared)
+
+
+def count_events(tallies: Sequence[Tally], event: Any) -> int:
+    """Return the number of rows in the class `event`, of two."""
+    return sum(
+        each.n_last if composed(each.labels[-1]) == composed(event) else each.n_rows - each.n_last
+        for each in tallies
     )
+
+
+def binary_classes(name: str, tallies: Sequence[Tally]) -> Array:
+    """Return the two classes, in the order that the user declared, or else sorted."""
+    labels = tallies[0].labels
     if labels.dtype == object:
-        check_labels(name, labels.tolist(), is_declared=True)
-        labels = labels if isinstance(labels[0], str) else np.array(labels.tolist())
+        spellings = {composed(label): label for each in tallies for label in each.labels}
+        declared = [each.declared for each in tallies if each.declared]
+        order = declared_order(declared) if declared else sorted(spellings)
+        listed = [spellings[label] for label in order if label in spellings]
+        check_labels(name, listed, bool(declared), may_be_numbers=True)
+        labels = np.array(listed, object if isinstance(listed[0], str) else None)
+    elif len(tallies) > 1:
+        labels = np.unique(np.concatenate([each.labels for each in tallies]))
     if len(labels) == 2 and not (labels.dtype.kind == "f" and (labels % 1).any()):
         return labels
     shown = ", ".join(map(repr, labels[:_MOST_LABELS_SHOWN].tolist()))
@@ -133,7 +227,8 @@ def encode_outcome(y: Column, classes: Array | None) -> tuple[Array, Array | Non
         values = y.values.astype(float, copy=False)
     else:
         pair = classes.tolist()
-        codes = pair if y.levels is None else [(*y.levels, label).index(label) for label in pair]
+        levels = [*map(composed, y.levels or ())]
+        codes = [[*levels, key].index(key) for key in map(composed, pair)] if levels else pair
         is_known = (is_event := y.values == codes[1]) | (y.values == codes[0])
         if not (is_known if missing is None else is_known | missing).all():
             label = observed(y.take(~is_known)).labels().tolist()[0]

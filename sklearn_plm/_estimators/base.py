@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -18,12 +19,15 @@ from sklearn_plm._checks.examination import Examination
 from sklearn_plm._data.chunks import MISSING_OPTIONS
 from sklearn_plm._data.coding import build_layout
 from sklearn_plm._data.encoder import Encoder, columns_of
+from sklearn_plm._data.outcome import encode_outcome, read_outcome
 from sklearn_plm._estimators.covariance import COV_TYPES, resolve_cov_type
 from sklearn_plm._estimators.estimator import Estimator
 from sklearn_plm._estimators.examining import examine
+from sklearn_plm._estimators.importance import Slopes, importances
 from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
 from sklearn_plm._estimators.state import FittedState
+from sklearn_plm._formula.expressions import check_namespace
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._likelihoods.exponential import ExponentialFamily
@@ -36,6 +40,7 @@ from sklearn_plm._tables.table import Table, read_table
 from sklearn_plm._terms.layout import Layout
 from sklearn_plm._terms.smooth import Backend
 from sklearn_plm._terms.spline import SplineBackend
+from sklearn_plm._typing import Array
 from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
 
@@ -43,6 +48,7 @@ class BaseModel(Estimator, ABC):
     """Reads the data, deals with weights and missing outcomes, and keeps the result."""
 
     formula: str | None
+    namespace: dict[str, Any] | None = None
     missing: str
     propensity: Any
     auxiliary_features: Sequence[Any] | None
@@ -52,14 +58,16 @@ class BaseModel(Estimator, ABC):
     _WEIGHT_TYPES: ClassVar[tuple[str, ...]] = ("sampling", "frequency")
     _IS_HOMOSCEDASTIC: ClassVar[bool] = False
     _state: FittedState
+    coef_ = Slopes()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
 
         Parameters
         ----------
-        X : array, or pandas, polars or Dask frame, of shape (n_samples, n_features)
-            The covariates. Columns that the model does not use may hold anything.
+        X : array or table of shape (n_samples, n_features)
+            The covariates: a pandas, polars, Arrow or Dask table, a dict of columns, or records.
+            Columns that the model does not use may hold anything.
         y : array-like of shape (n_samples,), optional
             The outcome. It may be left out if the formula names it; if both exist, they must
             agree. NaN, None and ``pd.NA`` mean missing.
@@ -74,7 +82,7 @@ class BaseModel(Estimator, ABC):
             The fitted model. If fitting fails, the model stays as it was.
         """
         self._check_parameters(groups)
-        inputs = Inputs(read_table(X), y, sample_weight, groups)
+        inputs = Inputs(read_table(X, self.namespace), y, sample_weight, groups)
         with single_threaded_blas():
             recipe = self._recipe(inputs.table)
             prepared = prepare(inputs, recipe)
@@ -87,9 +95,19 @@ class BaseModel(Estimator, ABC):
         factors = tuple(learned.factors[factor.key] for factor in recipe.terms.factors)
         kinds = {name: learned.kinds[name] for name in columns_of(factors)}
         self._start_afresh(table.names, table.is_named)
-        self._state = FittedState(Encoder(table.names, table.is_named, kinds, factors), fit, facts)
+        encoder = Encoder(table.names, table.is_named, kinds, factors, deepcopy(self.namespace))
+        self._state = FittedState(encoder, fit, facts)
         self._publish(fit, learned.classes)
         return self
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the evidence, with a smooth or a factor counted as a whole.
+
+        A column's size is the root of the Wald statistic of all the terms that hold it. The shares
+        sum to one, and are zero for offsets and unused columns.
+        """
+        return importances(self._fitted)
 
     @abstractmethod
     def _likelihood(self) -> ExponentialFamily:
@@ -126,6 +144,8 @@ class BaseModel(Estimator, ABC):
     def _check_parameters(self, groups: Any) -> None:
         if self.formula is not None and not isinstance(self.formula, str):
             raise ValueError(f"formula must be a string or None; got {self.formula!r}.")
+        if self.namespace is not None:
+            check_namespace(self.namespace)
         check_option("missing", self.missing, MISSING_OPTIONS)
         check_option("weight_type", self.weight_type, self._WEIGHT_TYPES)
         check_option("cov_type", self.cov_type, COV_TYPES)
@@ -151,7 +171,7 @@ class BaseModel(Estimator, ABC):
         if self.formula is None:
             terms, outcome = self._terms_of_columns(table, auxiliary), None
         else:
-            terms = self._check_terms(terms_of_formula(self.formula, table.names))
+            terms = self._check_terms(terms_of_formula(self.formula, table.names, table.namespace))
             outcome = split_formula(self.formula)[0]
         likelihood = self._likelihood()
         return Recipe(
@@ -199,6 +219,7 @@ class BaseModel(Estimator, ABC):
             n_groups=learned.n_groups,
             n_effective=float(sample.n_rows if is_precision else observed.n),
             largest_weight=float(observed.largest_weight),
+            n_events=learned.n_events,
         )
         dependence = learned.n_groups, prepared.influences, observed is not sample
         return sample.with_dependence(*dependence), facts
@@ -208,6 +229,21 @@ class BaseModel(Estimator, ABC):
         if "_state" not in vars(self):
             check_is_fitted(self)
         return self._state
+
+    @property
+    def _classes(self) -> Array | None:
+        """The labels that the outcome's codes stand for. Unlike `classes_`, the event is last."""
+        if (classes := getattr(self, "classes_", None)) is None:
+            return None
+        return classes if classes[-1] == self._fitted.facts.event else classes[::-1]
+
+    def _coded_outcome(self, X: Any, y: Any) -> Array:
+        """Return each row's outcome as the model codes it, with NaN where it is missing."""
+        state = self._fitted
+        table = state.encoder.align(X, state.facts.estimator)
+        column = read_outcome(table, y, state.facts.outcome_code)
+        coded, observed = encode_outcome(column, self._classes)
+        return coded if observed is None else np.where(observed, coded, np.nan)
 
     def _examine(
         self,
@@ -220,8 +256,10 @@ class BaseModel(Estimator, ABC):
         """Return the rows of `X` beside their predictions, for testing against `covariates`."""
         state = self._fitted
         table = state.encoder.align(X, state.facts.estimator)
-        recipe = self._recipe(Table(None, state.encoder.names, state.encoder.is_named))
-        recipe = replace(recipe, classes=getattr(self, "classes_", False))
+        recipe = self._recipe(
+            Table(None, state.encoder.names, state.encoder.is_named, table.namespace)
+        )
+        recipe = replace(recipe, classes=False if self._classes is None else self._classes)
         weighting = "none" if sample_weight is None else self.weight_type
         inputs = Inputs(table, y, sample_weight, groups)
         return examine(state, recipe, inputs, weighting, covariates)

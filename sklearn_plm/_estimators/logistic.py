@@ -35,7 +35,8 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
     Attributes
     ----------
     classes_ : ndarray of shape (2,)
-        The labels, sorted. The model is for the probability of the second.
+        The labels, sorted, as are the columns of `predict_proba`. Coefficients and effects are for
+        the probability of the second, or of the later one if the outcome declares its categories.
     {attributes}
 
     Examples
@@ -57,6 +58,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         formula: str | None = None,
         *,
         smooth_features: Any = None,
+        namespace: dict[str, Any] | None = None,
         backend: str = "spline",
         link: str = "logit",
         partial_out: bool = True,
@@ -91,10 +93,11 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Positive where the second class is the more likely. Under the cloglog link, the
-            predictor is shifted by -log(log 2) to make that so.
+            Positive where the second of `classes_` is the more likely. To make that so, the
+            predictor changes sign if the model is for the first, and is shifted by -log(log 2)
+            under the cloglog link.
         """
-        return self._fitted.for_each_row(X, _decisions)
+        return self._fitted.for_each_row(X, partial(_decisions, self._event))
 
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class.
@@ -109,7 +112,22 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         ndarray of shape (n_samples, 2)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
-        return self._fitted.for_each_row(X, _probabilities)
+        return self._fitted.for_each_row(X, partial(_probabilities, self._event))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        X : array or frame
+            The covariates. A Dask collection gives a lazy Dask array.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            With ``missing="drop"``, NaN for a row that lacks a covariate.
+        """
+        return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
         """Return the more likely class.
@@ -124,7 +142,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         ndarray of shape (n_samples,)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
-        return self._fitted.for_each_row(X, partial(_labels, self.classes_))
+        return self._fitted.for_each_row(X, partial(_labels, self.classes_, self._event))
 
     def odds_ratios(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Return the odds ratio for one unit of each linear column.
@@ -137,10 +155,12 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         Returns
         -------
         DataFrame
-            The columns ``odds_ratio, lower, upper, pvalue``.
+            The columns ``odds_ratio, lower, upper, pvalue``, under the name of the class whose
+            odds they are.
         """
         self._require_logit()
-        return tables.ratios(self.coef_table(confidence_level), "odds_ratio")
+        table = tables.ratios(self.coef_table(confidence_level), "odds_ratio")
+        return table.rename_axis(columns=self._fitted.facts.target)
 
     def smooth_odds_ratios(
         self, term: str, at: Any, reference: Any, confidence_level: float = 0.95
@@ -160,7 +180,13 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         self._require_logit()
         table = self.smooth_effect(term, at, reference, confidence_level=confidence_level)
         ratios = np.exp(table.iloc[:, [-4, -2, -1]]).rename(columns={"effect": "odds_ratio"})
-        return pd.concat([table.iloc[:, :-4], ratios], axis=1)
+        table = pd.concat([table.iloc[:, :-4], ratios], axis=1)
+        return table.rename_axis(columns=self._fitted.facts.target)
+
+    @property
+    def _event(self) -> int:
+        """The position in `classes_` of the class that the model is for."""
+        return int(self._fitted.facts.event == self.classes_[1])
 
     def _require_logit(self) -> None:
         if (link := self._fitted.fit.likelihood.link_name) != "logit":
@@ -175,7 +201,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
 
     def _publish(self, fit: Fit, classes: Any) -> None:
         super()._publish(fit, classes)
-        self.classes_ = classes
+        self.classes_ = np.sort(classes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -183,16 +209,17 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         return tags
 
 
-def _decisions(fit: Fit, features: state.Features, size: int) -> Array:
-    return state.predictor(fit, features, size) - fit.likelihood.link.forward(np.array(0.5))
+def _decisions(event: int, fit: Fit, features: state.Features, size: int) -> Array:
+    margins = state.predictor(fit, features, size) - fit.likelihood.link.forward(np.array(0.5))
+    return margins if event else -margins
 
 
-def _probabilities(fit: Fit, features: state.Features, size: int) -> Array:
+def _probabilities(event: int, fit: Fit, features: state.Features, size: int) -> Array:
     probabilities = np.empty((size, 2))
-    probabilities[:, 1] = mean = state.mean(fit, features, size)
-    probabilities[:, 0] = 1 - mean
+    probabilities[:, event] = mean = state.mean(fit, features, size)
+    probabilities[:, 1 - event] = 1 - mean
     return probabilities
 
 
-def _labels(classes: Array, fit: Fit, features: state.Features, size: int) -> Array:
-    return classes[(_decisions(fit, features, size) > 0).astype(np.intp)]
+def _labels(classes: Array, event: int, fit: Fit, features: state.Features, size: int) -> Array:
+    return classes[(_decisions(event, fit, features, size) > 0).astype(np.intp)]

@@ -50,6 +50,7 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
         formula: str | None = None,
         *,
         smooth_features: Any = None,
+        namespace: dict[str, Any] | None = None,
         backend: str = "spline",
         family: str = "gaussian",
         partial_out: bool = True,

@@ -53,8 +53,15 @@ class FittedState:
         """Apply `function` to `X`, with NaN for rows that lack a covariate; lazily on Dask."""
         chunks = self.read(X)
         if is_dask(X):
-            from sklearn_plm._data.dask_input import lazy_array
+            from sklearn_plm._data.dask_input import lazy_array, shuffles
 
+            if shuffles(X):
+                warnings.warn(
+                    "X comes from a sort, shuffle or merge, after which Dask fixes no order of "
+                    "rows, so these results cannot be set beside it. Call X.persist() first.",
+                    UserWarning,
+                    stacklevel=3,
+                )
             nothing = {factor.key: factor.empty() for factor in self.encoder.factors}
             results = chunks.map(self._apply, function).map(lambda result: result[0])
             return lazy_array(X, results, function(self.fit, nothing, 0))

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import patsy.builtins
 
-from sklearn_plm._tables.columns import Column
+from sklearn_plm._formula.spellings import CONSTANTS, POWER, unknown_function
+from sklearn_plm._tables.columns import TIMES, Column, restore
 from sklearn_plm._tables.table import near_miss
-from sklearn_plm._tables.text import not_a_number
+from sklearn_plm._tables.text import composed, not_a_number
 
 State = dict[str, Any]
+Columns = Mapping[str, Column]
+Namespace = Mapping[str, Any]
 
 
 class Categorised(NamedTuple):
@@ -34,7 +39,41 @@ NAMESPACE: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"},
     "C": Categorised,
     "np": np,
+    "pd": pd,
 }
+# Methods, and numpy's functions, that make one number of a column.
+SUMMARIES = re.compile(r"\.(nan)?(mean|average|median|quantile|percentile|std|var|min|max|sum)\(")
+
+
+class Scope(NamedTuple):
+    """The names that code may use: columns, and the user's own, each with its stateful class."""
+
+    columns: tuple[str, ...]
+    defined: tuple[tuple[str, type | None], ...] = ()
+
+    @classmethod
+    def of(cls, columns: tuple[str, ...], namespace: Mapping[str, Any] | None) -> Scope:
+        """Describe `namespace` without its values, which need not be hashable."""
+        if not namespace:
+            return cls(columns)
+        return cls(columns, tuple((name, _stateful(value)) for name, value in namespace.items()))
+
+
+def check_namespace(namespace: Any) -> None:
+    """Refuse a namespace that a formula could not use, or that could not be cloned."""
+    if not isinstance(namespace, Mapping):
+        raise ValueError(f"namespace must be a dict or None; got {namespace!r}.")
+    for name, value in namespace.items():
+        if not (isinstance(name, str) and name.isidentifier()) or name in _RESERVED:
+            raise ValueError(f"namespace holds {name!r}, which a formula cannot use as a name.")
+        if isinstance(value, ModuleType):
+            raise ValueError(
+                f"namespace holds the module {name!r}, which cannot be cloned or pickled. List "
+                "the functions that you need from it. np and pd are there already."
+            )
+
+
+_RESERVED = ("C", "I", "Q", "s", "offset")
 
 
 @dataclass(frozen=True)
@@ -43,27 +82,40 @@ class Expression:
 
     Attributes
     ----------
+    defined : tuple of str
+        The names that it takes from the user's namespace.
     transforms : tuple of (type, code)
         Each stateful transform, such as ``center``, innermost first, with the code that feeds
         it one chunk.
-    only_categorises : bool
-        Whether the expression is ``C()`` of a column.
+    is_column, only_categorises : bool
+        Whether the expression is a column as it stands, or ``C()`` of one.
+    needs_series : bool
+        Whether it could tell a Series from an array, on which arithmetic starts far sooner.
+    needs_times : bool
+        Whether it takes dates and durations as such, rather than as days.
+    keeps_integers : bool
+        Whether it only compares or groups integers, so that none can overflow.
     """
 
     source: str
     code: CodeType
     columns: tuple[str, ...]
+    defined: tuple[str, ...]
     transforms: tuple[tuple[type, CodeType], ...]
+    is_column: bool
     only_categorises: bool
+    needs_series: bool
+    needs_times: bool
+    keeps_integers: bool
 
-    def evaluate(self, columns: Mapping[str, Column], states: Sequence[State]) -> Any:
+    def evaluate(self, columns: Columns, states: Sequence[State], namespace: Namespace) -> Any:
         """Return the value, given what each transform has learned."""
-        return self._run(self.code, columns, self._transforms(states))
+        return self._run(self.code, columns, self._transforms(states), namespace)
 
-    def memorise(self, columns: Mapping[str, Column], states: Sequence[State]) -> State:
+    def memorise(self, columns: Columns, states: Sequence[State], namespace: Namespace) -> State:
         """Show a chunk to the last transform in `states`, and return its new state."""
         transforms = self._transforms(states)
-        self._run(self.transforms[len(states) - 1][1], columns, transforms)
+        self._run(self.transforms[len(states) - 1][1], columns, transforms, namespace)
         return vars(transforms[-1])
 
     def finish(self, states: Sequence[State]) -> State:
@@ -82,23 +134,56 @@ class Expression:
             vars(transform).update(state)
         return transforms
 
-    def _run(self, code: CodeType, columns: Mapping[str, Column], transforms: list[Any]) -> Any:
-        values = {name: _operand(columns[name]) for name in self.columns}
+    def _run(
+        self, code: CodeType, columns: Columns, transforms: list[Any], namespace: Namespace
+    ) -> Any:
+        values = {name: self._operand(columns[name]) for name in self.columns}
+        known = {**NAMESPACE, **namespace, "_columns": values, "_transforms": transforms}
         try:
             with np.errstate(all="ignore"):  # the caller names the value that is not finite
-                return eval(code, {**NAMESPACE, "_columns": values, "_transforms": transforms})
+                return eval(code, known)
         except Exception as error:
-            for name in self.columns:
-                if isinstance(error, TypeError) and (levels := columns[name].levels):
-                    raise not_a_number(name, levels) from None
-            raise ValueError(f"Cannot evaluate {self.source}: {error}") from None
+            raise self._explained(error, [columns[name] for name in self.columns]) from None
+
+    def _explained(self, error: Exception, sources: list[Column]) -> ValueError:
+        message = f"Cannot evaluate {self.source}: {error}"
+        for column in sources:
+            if column.kind == "text" and ".dt accessor" in message:
+                return ValueError(f"{message}. Convert {column.name!r} with pandas.to_datetime.")
+            if isinstance(error, TypeError) and column.levels:
+                if column.kind == "category" and "compar" in message:
+                    return ValueError(
+                        f"{message}. To compare {column.name!r} with one of its levels, "
+                        f"{list(column.levels[:12])}, its categories must be ordered."
+                    )
+                return not_a_number(column.name, column.levels)
+        return ValueError(message)
+
+    def _operand(self, column: Column) -> Any:
+        """Return a copy of the values, because code may write to its input."""
+        if self.only_categorises and len(self.columns) == 1:
+            return column
+        if column.kind in TIMES and self.needs_times:
+            times = pd.Series(restore(column.values, column.kind))
+            if column.zone is None:
+                return times
+            return times.dt.tz_localize("UTC").dt.tz_convert(column.zone)
+        if column.levels is not None:
+            levels = tuple(map(composed, column.levels))
+            if column.kind == "category":
+                dtype = pd.CategoricalDtype(levels, column.is_ordered)
+                values = pd.Categorical.from_codes(column.values.copy(), dtype=dtype)
+            else:
+                values = column._replace(levels=levels).labels()
+        elif column.values.dtype.kind in "iu" and self.keeps_integers:
+            values = column.values.astype(np.uint64 if column.values.dtype == "u8" else np.int64)
+        else:
+            values = column.values.astype(bool if column.kind == "boolean" else float)
+        return pd.Series(values, name=column.name, copy=False) if self.needs_series else values
 
 
-def _operand(column: Column) -> Any:
-    if column.levels is not None:
-        return pd.Categorical.from_codes(column.values, pd.Index(column.levels), validate=False)
-    # Always a copy in double precision: integers overflow, and code may write to its input.
-    return column.values.astype(bool if column.kind == "boolean" else float)
+def _stateful(function: Any) -> type | None:
+    return getattr(function, "__patsy_stateful_transform__", None)
 
 
 def column_name(node: ast.expr) -> str | None:
@@ -109,18 +194,51 @@ def column_name(node: ast.expr) -> str | None:
     return None
 
 
-@lru_cache(maxsize=1024)
-def compile_expression(source: str, names: tuple[str, ...]) -> Expression:
-    """Compile `source` for a table with the columns `names`."""
-    rewriter = _Rewriter(source, names)
-    tree = rewriter.visit(ast.parse(source, mode="eval").body)
+@lru_cache(maxsize=4096)
+def compile_expression(source: str, scope: Scope) -> Expression:
+    """Compile `source` for the names in `scope`."""
+    rewriter = _Rewriter(source, scope)
+    tree = ast.parse(source, mode="eval").body
+    keeps_integers = all(map(_cannot_overflow, ast.walk(tree)))
+    tree = rewriter.visit(tree)
     match tree:
-        case ast.Call(ast.Name("C"), [ast.Subscript(ast.Name("_columns")), *_]):
-            only_categorises = True
+        case ast.Call(ast.Name("C"), [first, *_]):
+            only_categorises = _is_column(first)
         case _:
             only_categorises = False
-    columns, transforms = tuple(rewriter.columns), tuple(rewriter.transforms)
-    return Expression(source, _compile(tree), columns, transforms, only_categorises)
+    return Expression(
+        source,
+        _compile(tree),
+        tuple(rewriter.columns),
+        tuple(rewriter.used),
+        tuple(rewriter.transforms),
+        _is_column(tree),
+        only_categorises,
+        rewriter.needs_series or bool(rewriter.used),
+        rewriter.needs_times or bool(rewriter.used),
+        keeps_integers,
+    )
+
+
+def _is_column(node: ast.expr) -> bool:
+    match node:
+        case ast.Subscript(ast.Name("_columns")):
+            return True
+    return False
+
+
+def _cannot_overflow(node: ast.AST) -> bool:
+    match node:
+        case ast.BinOp(op=ast.Mod() | ast.FloorDiv(), right=divisor):
+            return isinstance(divisor, ast.Constant) and bool(divisor.value)
+        case ast.BinOp(left, op, right):
+            is_constant = isinstance(left, ast.Constant) and isinstance(right, ast.Constant)
+            return is_constant or isinstance(op, ast.BitAnd | ast.BitOr)
+        case ast.Call(ast.Name(function) | ast.Attribute(attr=function)):
+            return function in ("C", "I", "Q", "Treatment", "isin", "between", "eq", "ne")
+        case ast.UnaryOp(operand=operand):
+            return isinstance(operand, ast.Constant | ast.Compare | ast.Call)
+    return True
 
 
 def _compile(node: ast.expr) -> CodeType:
@@ -131,32 +249,80 @@ def _item(container: str, key: str | int) -> ast.expr:
     return ast.Subscript(ast.Name(container, ast.Load()), ast.Constant(key), ast.Load())
 
 
+def _as_name(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)
+
+
+def _starts_with_number(node: ast.expr) -> bool:
+    while isinstance(node, ast.BinOp | ast.UnaryOp):
+        node = node.left if isinstance(node, ast.BinOp) else node.operand
+    return isinstance(node, ast.Constant) and not isinstance(node.value, bool)
+
+
+_TIME_WORDS = ("dt", "between", "datetime64", "timedelta64", "Timestamp", "Timedelta")
+
+
 class _Rewriter(ast.NodeTransformer):
     """Looks columns up by name, so that a column called C or np hides no function."""
 
-    def __init__(self, source: str, names: tuple[str, ...]) -> None:
-        self._source, self._names = source, names
+    def __init__(self, source: str, scope: Scope) -> None:
+        self._source, self._names, self._defined = source, scope.columns, dict(scope.defined)
         self.columns: dict[str, None] = {}
+        self.used: dict[str, None] = {}
         self.transforms: list[tuple[type, CodeType]] = []
+        self.needs_series = self.needs_times = False
 
     def _column(self, name: str) -> ast.expr:
-        if name not in self._names:
-            raise ValueError(
-                f"The formula uses {name!r}, but X has no such column."
-                + near_miss(name, self._names)
-            )
+        if name not in self._names:  # Python changes the Unicode form of names
+            alike = [each for each in self._names if _as_name(each) == _as_name(name)]
+            if len(alike) != 1:
+                hint = CONSTANTS.get(name) or near_miss(name, self._names)
+                if name != self._source:
+                    hint += " A value of your own goes in namespace=."
+                raise ValueError(f"The formula uses {name!r}, but X has no such column.{hint}")
+            name = alike[0]
         self.columns[name] = None
         return _item("_columns", name)
 
+    def _is_known(self, name: str) -> bool:
+        """Whether `name` is the user's, patsy's or Python's. The user's are recorded."""
+        if name in self._defined:
+            self.used[name] = None
+        return name in self._defined or name in NAMESPACE or hasattr(builtins, name)
+
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        is_function = node.id in NAMESPACE or hasattr(builtins, node.id)
-        if is_function and node.id not in self._names and node.id != self._source:
-            return node
-        return self._column(node.id)
+        if node.id in self._names or node.id == self._source or not self._is_known(node.id):
+            return self._column(node.id)
+        return node
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        return ast.Constant(composed(node.value))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        is_numpy = isinstance(node.value, ast.Name) and node.value.id == "np"
-        return node if is_numpy else self.generic_visit(node)
+        self.needs_times |= node.attr in _TIME_WORDS
+        if isinstance(node.value, ast.Name) and node.value.id == "np":
+            return node
+        if (dotted := ast.unparse(node)) in self._names and dotted.split(".")[0] not in self._names:
+            return self._column(dotted)
+        self.needs_series = True
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        for side in node.left, *node.comparators:
+            self.needs_times |= isinstance(side, ast.Constant) and isinstance(side.value, str)
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        chain = [node]  # in a loop, because a long sum is a deep tree
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        for link in chain:
+            if isinstance(link.op, ast.BitXor) and _starts_with_number(link.right):
+                raise ValueError(f"Cannot read {self._source}. {POWER}")
+        chain[-1].left = self.visit(chain[-1].left)
+        for link in reversed(chain):
+            link.right = self.visit(link.right)
+        return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if (name := column_name(node)) is not None:
@@ -171,13 +337,10 @@ class _Rewriter(ast.NodeTransformer):
                 f"{self._source} would be a plain product, because patsy's te() takes bases such "
                 "as cr(w, df=4). For a joint smooth, write s() with both covariates."
             )
-        if function not in NAMESPACE and not hasattr(builtins, function):
-            raise ValueError(
-                f"The formula calls {function}(), which is unknown. It can use patsy's functions, "
-                "and numpy's as in np.log(x)."
-            )
+        if not self._is_known(function):
+            raise ValueError(unknown_function(function))
         arguments = [self.visit(each) for each in node.args], [self.visit(k) for k in node.keywords]
-        kind = getattr(NAMESPACE.get(function), "__patsy_stateful_transform__", None)
+        kind = self._defined.get(function, _stateful(NAMESPACE.get(function)))
         if kind is None:
             return ast.Call(node.func, *arguments)
 

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sklearn_plm._formula.expressions import Categorised, Expression, State, compile_expression
+from sklearn_plm._formula.expressions import (
+    SUMMARIES,
+    Categorised,
+    Expression,
+    Scope,
+    State,
+    compile_expression,
+)
 from sklearn_plm._tables.columns import Column, read_column
-from sklearn_plm._tables.table import near_miss
-from sklearn_plm._tables.text import not_a_number
+from sklearn_plm._tables.text import composed, near_level, not_a_number
 from sklearn_plm._typing import Array
 
 
@@ -50,6 +56,12 @@ class Factor:
         The levels of a categorical factor.
     shape : tuple of int
         The shape of one row's numbers.
+    namespace : dict
+        The user's values and functions that `code` names.
+    zones : dict
+        The time zone, or None, of each column of datetimes.
+    declared : dict
+        The levels of each categorical column in `code`, and whether they are ordered.
     """
 
     name: str
@@ -59,6 +71,9 @@ class Factor:
     states: tuple[State, ...] = ()
     levels: tuple[Any, ...] | None = None
     shape: tuple[int, ...] = ()
+    namespace: dict[str, Any] = field(default_factory=dict, compare=False)
+    zones: dict[str, Any] = field(default_factory=dict, compare=False)
+    declared: dict[str, tuple[tuple[Any, ...], bool]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of_column(cls, name: str, role: str) -> Factor:
@@ -73,7 +88,7 @@ class Factor:
     @property
     def expression(self) -> Expression:
         """The compiled code."""
-        return compile_expression(self.code, self.columns)
+        return compile_expression(self.code, Scope.of(self.columns, self.namespace))
 
     @property
     def is_plain(self) -> bool:
@@ -82,16 +97,18 @@ class Factor:
 
     def evaluate(self, columns: Mapping[str, Column]) -> Array | Labels:
         """Return the factor's value on some rows, none of them missing."""
+        if self.zones or self.declared:
+            columns = {name: self._as_fitted(columns[name]) for name in self.columns}
         if self.code is None:
             column = columns[self.columns[0]]
             if column.levels is None and (column.kind != "boolean" or self.role != "term"):
                 return column.values
             return self._labels(column)
-        value = self.expression.evaluate(columns, self.states)
+        value = self.expression.evaluate(columns, self.states, self.namespace)
         sources = [columns[name] for name in self.columns]
         if isinstance(value, Categorised):
             return self._categorised(value, sources)
-        value = value if isinstance(value, pd.Categorical) else np.asarray(value)
+        value = self._as_array(value)
         if not sources or value.ndim not in (1, 2) or len(value) != len(sources[0].values):
             raise ValueError(f"{self.name} must give one value for each row of X.")
         if value.dtype.kind not in ("fiu" if self.role == "term" else "fiub"):
@@ -104,6 +121,36 @@ class Factor:
             raise ValueError(f"{self.name} is NaN or infinite where {inputs}.")
         return value
 
+    def learn_columns(self, columns: Mapping[str, Column]) -> Factor:
+        """Remember what gives the columns their meaning, and new rows may lack."""
+        sources = [columns[name] for name in self.columns]
+        zones = {each.name: each.zone for each in sources if each.kind == "datetime"}
+        declared = {
+            each.name: (each.levels or (), each.is_ordered)
+            for each in sources
+            if each.kind == "category" and not self.is_plain
+        }
+        return replace(self, zones=zones, declared=declared) if zones or declared else self
+
+    def is_row_by_row(self, columns: Mapping[str, Column], value: Array | Labels) -> bool:
+        """Whether some rows get the same `value` without the others, unlike ``x - x.mean()``."""
+        order = value.codes if isinstance(value, Labels) else value.reshape(len(value), -1)[:, 0]
+        parts = [slice(row, row + 1) for row in {int(order.argmin()), int(order.argmax())}]
+        if self.namespace or SUMMARIES.search(self.code or ""):
+            parts.append(slice(len(order) // 2, None))
+        for rows in parts:
+            try:
+                alone = self.evaluate({name: columns[name].take(rows) for name in self.columns})
+            except ValueError:
+                return False
+            if isinstance(value, Labels) and isinstance(alone, Labels):
+                is_same = _spelled(alone, slice(None)) == _spelled(value, rows)
+            else:
+                is_same = abs(1.0 * alone - value[rows]) <= 1e-9 * abs(order).max()  # type: ignore[operator]
+            if not is_same.all():
+                return False
+        return True
+
     def encode(self, value: Array | Labels) -> Array:
         """Return the numbers, or the codes into the learned levels."""
         if not isinstance(value, Labels):
@@ -113,13 +160,14 @@ class Factor:
         if self.levels is None:
             raise not_a_number(self.name, value.levels)
         position = self._positions
-        codes = np.array([position.get(level, -1) for level in value.levels], np.intp)[value.codes]
+        known = [position.get(composed(level), -1) for level in value.levels]
+        codes = np.array(known, np.intp)[value.codes]
         if len(codes) and codes.min() < 0:
             unseen = value.levels[value.codes[codes.argmin()]]
-            hint = near_miss(str(unseen), [str(level) for level in self.levels])
+            hint = near_level(str(unseen), [str(level) for level in self.levels])
             raise ValueError(
                 f"{self.name} holds the level {unseen!r}, which the model was not fitted to."
-                f"{hint.replace('columns', 'levels')} To allow it in every fold, give "
+                f"{hint} To allow it in every fold, give "
                 f"{self.columns[0]!r} a categorical dtype that lists it."
             )
         return codes
@@ -130,7 +178,40 @@ class Factor:
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
-        return {level: position for position, level in enumerate(self.levels or ())}
+        return {composed(level): position for position, level in enumerate(self.levels or ())}
+
+    def _as_fitted(self, column: Column) -> Column:
+        """Give a column the time zone, or the order of levels, that it had in the fit."""
+        name = column.name
+        if name in self.zones and column.kind == "datetime":
+            if (zone := self.zones[name]) is not None and column.zone is None:
+                raise ValueError(
+                    f"{name!r} had the time zone {zone} in fit, but now has none. Give it one "
+                    "with tz_localize."
+                )
+            if zone is None and column.zone is not None:
+                raise ValueError(
+                    f"{name!r} had no time zone in fit, but now has {column.zone}. Convert it to "
+                    "the clock of the fitted rows, then remove the zone with tz_localize(None)."
+                )
+            return column._replace(zone=zone)
+        if name not in self.declared:
+            return column
+        (levels, is_ordered), labels = self.declared[name], _factorise(column)
+        if not is_ordered:
+            levels = tuple({composed(level): level for level in levels + labels.levels}.values())
+        codes = Factor(name, None, (name,), self.role, levels=levels).encode(labels)
+        return Column(name, codes, "category", levels, is_ordered=is_ordered)
+
+    def _as_array(self, value: Any) -> Any:
+        """Return an expression's value as an array or a Categorical, with times in days."""
+        if isinstance(dtype := getattr(value, "dtype", None), pd.CategoricalDtype):
+            return pd.Categorical(value)
+        if dtype is not None and (dtype.kind in "mM" or not isinstance(dtype, np.dtype)):
+            column = read_column(self.name, value)
+            if column.levels is None and column.missing() is None:
+                return column.labels()
+        return np.asarray(value)
 
     def _labels(self, column: Column) -> Labels:
         if self.role == "number":
@@ -141,10 +222,10 @@ class Factor:
 
     def _as_column(self, data: Any, sources: list[Column]) -> Column:
         """Read an expression's value, restoring what evaluation in floating point has hidden."""
+        if isinstance(data, Column):
+            return data
         column = read_column(self.name, data if hasattr(data, "dtype") else np.asarray(data))
         kinds = {source.kind for source in sources}
-        if column.kind == "category" and "category" not in kinds:
-            return column._replace(kind="text")
         if column.missing() is not None:
             raise ValueError(f"{self.name} is NaN for some rows.")
         if column.kind == "number" and kinds == {"integer"} and not (column.values % 1).any():
@@ -158,7 +239,13 @@ class Factor:
         if value.levels is not None:
             listed = Factor(self.name, None, self.columns, self.role, levels=tuple(value.levels))
             labels = Labels(listed.encode(labels), tuple(value.levels), is_fixed=True)
+        if not sources or len(labels.codes) != len(sources[0].values):
+            raise ValueError(f"{self.name} must give one value for each row of X.")
         return labels._replace(is_declared=True, contrast=value.contrast)
+
+
+def _spelled(labels: Labels, rows: slice) -> Array:
+    return Column("", labels.codes[rows], "text", labels.levels).labels()
 
 
 def _factorise(column: Column) -> Labels:

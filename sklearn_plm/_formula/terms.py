@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from patsy import ModelDesc, PatsyError
 from sklearn.utils import check_scalar
 
-from sklearn_plm._formula.expressions import NAMESPACE, column_name, compile_expression
+from sklearn_plm._formula.expressions import NAMESPACE, Scope, compile_expression
 from sklearn_plm._formula.factors import Factor
+from sklearn_plm._formula.parsing import split_formula as split_formula
+from sklearn_plm._formula.spellings import SMOOTH_OPTIONS
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._tables.table import Table
 from sklearn_plm._terms import TERMS
@@ -110,52 +112,49 @@ def _terms_of_columns(
     return Terms(tuple(linear), _no_repeats(smooths))
 
 
-@lru_cache(maxsize=128)
-def split_formula(formula: str) -> tuple[str | None, tuple[tuple[str, ...], ...]]:
-    """Return the outcome's code, if any, and each term's factors; the intercept has none."""
-    try:
-        description = ModelDesc.from_formula(formula.strip())
-        sides = description.lhs_termlist, description.rhs_termlist
-        left, right = ([tuple(f.code for f in term.factors) for term in side] for side in sides)
-        for code in (code for term in left + right for code in term):
-            ast.parse(code, mode="eval")
-    except (PatsyError, SyntaxError) as error:  # a PatsyError cannot cross between processes
-        raise ValueError(
-            f"Cannot read the formula {formula!r}: {error}\n"
-            'List each term, and write a name with spaces or signs as Q("max hr").'
-        ) from None
-    if sum(map(len, left)) > 1:
-        raise ValueError(f"The formula {formula!r} must have at most one outcome, left of the ~.")
-    return left[0][0] if left and left[0] else None, tuple(right)
-
-
-@lru_cache(maxsize=128)
-def terms_of_formula(formula: str, names: tuple[str, ...]) -> Terms:
+def terms_of_formula(
+    formula: str, names: tuple[str, ...], namespace: Mapping[str, Any] | None = None
+) -> Terms:
     """Read the right-hand side of `formula`, for a table with the columns `names`."""
+    return _read_terms(formula, names, namespace) if namespace else _cached_terms(formula, names)
+
+
+@lru_cache(maxsize=128)
+def _cached_terms(formula: str, names: tuple[str, ...]) -> Terms:
+    return _read_terms(formula, names, {})
+
+
+def _read_terms(formula: str, names: tuple[str, ...], namespace: Mapping[str, Any]) -> Terms:
+    def factor(node: ast.expr) -> Factor:
+        return factor_of_code(ast.unparse(node), names, "term", namespace)
+
     linear, smooths, offsets, others = [], [], [], []
     right = split_formula(formula)[1]
     for codes in filter(None, right):
         match ast.parse(codes[0], mode="eval").body, len(codes):
             case ast.Call(func=ast.Name(id="s")) as call, 1:
-                smooths.append(_read_smooth(call, names))
+                smooths.append(_read_smooth(call, names, namespace))
             case ast.Call(func=ast.Name(id="offset"), args=[argument], keywords=[]), 1:
-                offsets.append(factor_of_code(ast.unparse(argument), names, "number"))
+                offsets.append(factor_of_code(ast.unparse(argument), names, "number", namespace))
             case ast.Call(func=ast.Name(id=name)) as call, 1 if name in TERMS:
-                arguments = (factor_of_code(ast.unparse(each), names, "term") for each in call.args)
-                options = dict(_read_option(keyword, name) for keyword in call.keywords)
-                others.append(TermCall(name, codes[0], tuple(arguments), options))
+                options = dict(_read_option(keyword, name, namespace) for keyword in call.keywords)
+                others.append(TermCall(name, codes[0], tuple(map(factor, call.args)), options))
             case _:
                 _refuse_special_products(codes)
-                linear.append(tuple(factor_of_code(code, names, "term") for code in codes))
+                linear.append(tuple(factor_of_code(c, names, "term", namespace) for c in codes))
     return Terms(tuple(linear), _no_repeats(smooths), tuple(offsets), () in right, tuple(others))
 
 
-def factor_of_code(code: str, names: tuple[str, ...], role: str) -> Factor:
+def factor_of_code(
+    code: str, names: tuple[str, ...], role: str, namespace: Mapping[str, Any] | None = None
+) -> Factor:
     """Return the factor for an expression, with no code if it only names a column."""
-    columns = compile_expression(code, names).columns
-    if column_name(ast.parse(code, mode="eval").body) is None:
-        return Factor(code, code, columns, role)
-    return Factor(code if role == "term" else columns[0], None, columns, role)
+    expression = compile_expression(code, Scope.of(names, namespace))
+    columns = expression.columns
+    if expression.is_column:
+        return Factor(code if role == "term" else columns[0], None, columns, role)
+    used = {name: deepcopy(namespace[name]) for name in expression.defined} if namespace else {}
+    return Factor(code, code, columns, role, namespace=used)
 
 
 def _refuse_special_products(codes: tuple[str, ...]) -> None:
@@ -166,23 +165,30 @@ def _refuse_special_products(codes: tuple[str, ...]) -> None:
         )
 
 
-def _read_smooth(call: ast.Call, names: tuple[str, ...]) -> SmoothCall:
+def _read_smooth(
+    call: ast.Call, names: tuple[str, ...], namespace: Mapping[str, Any]
+) -> SmoothCall:
     codes = [ast.unparse(argument) for argument in call.args]
     by = None
     options: dict[str, Any] = {}
     for keyword in call.keywords:
+        if keyword.arg in SMOOTH_OPTIONS:
+            raise ValueError(f"s() has no option {keyword.arg}. {SMOOTH_OPTIONS[keyword.arg]}")
         check_option("An option of s()", keyword.arg, _OPTIONS)
         if keyword.arg == "by":
-            by = factor_of_code(ast.unparse(keyword.value), names, "term")
+            by = factor_of_code(ast.unparse(keyword.value), names, "term", namespace)
         else:
-            options.update([_read_option(keyword, "s")])
-    return _smooth([factor_of_code(code, names, "number") for code in codes], codes, by, **options)
+            options.update([_read_option(keyword, "s", namespace)])
+    covariates = [factor_of_code(code, names, "number", namespace) for code in codes]
+    return _smooth(covariates, codes, by, **options)
 
 
-def _read_option(keyword: ast.keyword, function: str) -> tuple[str, Any]:
+def _read_option(
+    keyword: ast.keyword, function: str, namespace: Mapping[str, Any]
+) -> tuple[str, Any]:
     code = ast.unparse(keyword.value)
     try:
-        return str(keyword.arg), eval(code, dict(NAMESPACE))
+        return str(keyword.arg), eval(code, {**NAMESPACE, **namespace})
     except Exception as error:
         raise ValueError(f"Cannot read {keyword.arg}={code} in {function}(): {error}") from None
 

@@ -17,7 +17,8 @@ class OnDask:
     """Delayed partitions, each of which evaluates to a list of chunks.
 
     Every pass rebuilds the chunks from the user's collection, so a lost worker loses nothing.
-    Results combine in a fixed tree, so they do not depend on scheduling.
+    Rows may then come in a new order, so each pass is one computation. Results combine in a
+    fixed tree, so they do not depend on scheduling.
     """
 
     def __init__(self, parts: Sequence[Any], steps: tuple[Step, ...] = ()) -> None:
@@ -51,9 +52,10 @@ class OnDask:
         return tasks[0].compute()
 
     def fold(self, function: Callable[[Any, Result], Result], state: Result) -> Result:
-        for part in self._parts:  # one at a time, or partitions would pile up waiting their turn
-            state = _task(_fold, self._steps, function, state)(part).compute()
-        return state
+        task: Any = _task(_itself, state)()
+        for part in self._parts:
+            task = _task(_fold, self._steps, function)(task, part)
+        return task.compute()
 
 
 def _task(function: Callable[..., Any], *args: Any) -> Any:
@@ -67,6 +69,10 @@ def _run(steps: tuple[Step, ...], finish: Callable[[list[Any]], Any], chunks: li
 
 def _run_and_add(steps: tuple[Step, ...], chunks: list[Any]) -> Any:
     return reduce(add, (run_steps(chunk, steps) for chunk in chunks))
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _add_all(*results: Any) -> Any:

@@ -25,6 +25,8 @@ class Facts:
         Kish's effective size of the observed rows.
     largest_weight : float
         As a multiple of their mean weight.
+    n_events : int or None
+        The observed rows in the class `event`.
     """
 
     estimator: str
@@ -43,6 +45,12 @@ class Facts:
     n_groups: int
     n_effective: float
     largest_weight: float
+    n_events: int | None = None
+
+    @property
+    def target(self) -> str:
+        """What the model is for: the outcome, and its class if it has classes."""
+        return self.outcome if self.event is None else f"{self.outcome} = {self.event!r}"
 
     @property
     def n_observed(self) -> int:

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from sklearn_plm._tables.text import composed
 from sklearn_plm._typing import Array
+
+TIMES = ("datetime", "timedelta")
 
 _KINDS = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
+_PANDAS_VECTORS = (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
 class Column(NamedTuple):
     """Numbers with NaN where missing; or codes into `levels`, with -1 where missing.
 
-    `kind` is "number", "integer", "boolean", "datetime" or "timedelta" (both in days), "text",
-    or "category" for levels that the user declared. `values` may be the caller's own memory.
-    `is_complete` is set once it is known that none is missing.
+    Attributes
+    ----------
+    values : array
+        It may be the caller's own memory.
+    kind : str
+        "number", "integer", "boolean", "datetime" or "timedelta" (both in days), "text", or
+        "category" for levels that the user declared.
+    is_complete : bool
+        Set once it is known that none is missing.
+    is_ordered : bool
+        Whether declared levels may be compared by their order.
+    zone : str, tzinfo or None
+        The time zone of datetimes, whose days then count in UTC.
+    exact : array or None
+        Integers with all their digits, while gaps force `values` to be floats.
     """
 
     name: str
@@ -28,10 +46,20 @@ class Column(NamedTuple):
     kind: str
     levels: tuple[Any, ...] | None = None
     is_complete: bool = False
+    is_ordered: bool = False
+    zone: Any = None
+    exact: Array | None = None
 
     def take(self, index: slice | Array) -> Column:
         """Return some of the rows."""
-        return Column(self.name, self.values[index], self.kind, self.levels)
+        values, exact = self.values[index], None
+        if self.exact is not None:
+            exact = self.exact[index]
+            if not np.isnan(values).any():
+                values, exact = exact, None
+        return Column(
+            self.name, values, self.kind, self.levels, False, self.is_ordered, self.zone, exact
+        )
 
     def missing(self) -> Array | None:
         """Return a mask of the missing rows, or None if there are none."""
@@ -43,7 +71,7 @@ class Column(NamedTuple):
     def labels(self) -> Array:
         """Return the values as the user would write them; none may be missing."""
         if self.levels is not None:
-            return np.array(self.levels, dtype=object)[self.values]
+            return np.fromiter(self.levels, object, len(self.levels))[self.values]
         if self.values.dtype.kind == "f" and self.kind in ("integer", "boolean"):
             return self.values.astype(np.int64 if self.kind == "integer" else bool)
         return self.values
@@ -55,90 +83,181 @@ def is_polars(data: Any) -> bool:
 
 
 def read_column(name: str, data: Any) -> Column:
-    """Read a numpy vector, or a pandas or polars Series."""
-    if is_polars(data):
-        return _from_polars(name, data)
-    if isinstance(data.dtype, np.dtype):
-        values = np.asarray(data)
-        if values.dtype.kind in _KINDS:
-            return Column(name, values, _KINDS[values.dtype.kind])
-        if values.dtype.kind == "c":
-            raise ValueError(f"Complex data not supported, in {name!r}.")
-        if values.dtype.kind == "M":
-            return Column(name, (values - _EPOCH) / _DAY, "datetime")
-        if values.dtype.kind == "m":
-            return Column(name, values / _DAY, "timedelta")
-        return _from_objects(name, values.astype(object, copy=False))
-    array = pd.array(data, copy=False)
-    if isinstance(array.dtype, pd.CategoricalDtype):
-        return Column(name, array.codes, "category", tuple(array.categories.tolist()))
-    if array.dtype.kind in _KINDS:
-        return Column(name, array.to_numpy(float, na_value=np.nan), _KINDS[array.dtype.kind])
-    if array.dtype.kind == "M":
-        return read_column(name, pd.to_datetime(array, utc=True).tz_localize(None).to_numpy())
-    if pd.api.types.is_string_dtype(array.dtype):
-        return _text(name, array)
-    return _from_objects(name, np.asarray(array, dtype=object))
+    """Read a vector of numpy's, pandas' or Arrow's, or any Series that narwhals knows."""
+    if isinstance(data, pd.Series) and isinstance(data.dtype, np.dtype):
+        data = data.values
+    if isinstance(data, np.ndarray):
+        return _from_numpy(name, data)
+    if isinstance(data, _PANDAS_VECTORS):
+        if isinstance(data.dtype, np.dtype):
+            return _from_numpy(name, np.asarray(data))
+        return _from_pandas(name, getattr(data, "array", data))
+    if type(data).__module__.startswith("pyarrow."):  # narwhals loses a dictionary's order
+        return _from_pandas(name, pd.arrays.ArrowExtensionArray(data))
+    series = nw.from_native(data, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return _from_narwhals(name, series)
+    return _from_numpy(name, np.asarray(data))
 
 
 def read_vector(name: str, data: Any, n_rows: int) -> Column:
     """Read `y`, `sample_weight` or `groups`, given in any container, for `n_rows` rows."""
     if isinstance(data, str):
         raise ValueError(f"{name} takes a value for each row, such as X[{data!r}], not a name.")
-    if not hasattr(data, "dtype") or not hasattr(data, "shape"):
-        # As objects, or numpy would turn a NaN among text into the word "nan".
-        data = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
-    if len(data.shape) != 1 or data.shape[0] != n_rows:
+    data = as_vector(data)
+    check_length(name, shape_of(data), n_rows)
+    return read_column(name, data)
+
+
+def check_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
+    """Refuse any shape but that of one value for each row."""
+    if shape != (n_rows,):
         raise ValueError(
             f"{name} should be a 1d array with one value for each of the {n_rows} rows of X; got "
-            f"shape {data.shape}. The inputs have inconsistent numbers of samples."
+            f"shape {shape}. The inputs have inconsistent numbers of samples."
         )
-    return read_column(name, data)
+
+
+def as_vector(data: Any) -> Any:
+    """Return `data`, as an array unless it is a container with a type of its own."""
+    if hasattr(data, "shape") or hasattr(data, "null_count"):
+        return data
+    # As objects, or numpy would turn a NaN among text into the word "nan".
+    return np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+
+
+def shape_of(vector: Any) -> tuple[int, ...]:
+    """Return the shape of what `as_vector` gave."""
+    return vector.shape if hasattr(vector, "shape") else (len(vector),)
 
 
 def restore(days: Array, kind: str) -> Array:
     """Turn numbers back into dates or durations, if that is what they stand for."""
-    if kind not in ("datetime", "timedelta"):
+    if kind not in TIMES:
         return days
     durations = np.rint(days * 86_400e3).astype("timedelta64[ms]")
     return _EPOCH + durations if kind == "datetime" else durations
 
 
-def _from_polars(name: str, series: Any) -> Column:
-    import polars as pl
+def _from_numpy(name: str, values: Array) -> Column:
+    if type(values) is not np.ndarray:
+        if np.ma.is_masked(values):
+            return _from_objects(name, np.array(values.tolist(), object))
+        values = np.asarray(values)
+    kind = values.dtype.kind
+    if kind in _KINDS:
+        return Column(name, values, _KINDS[kind])
+    if kind == "c":
+        raise ValueError(f"Complex data not supported, in {name!r}.")
+    if kind == "M":
+        return Column(name, (values - _EPOCH) / _DAY, "datetime")
+    if kind == "m":
+        return Column(name, values / _DAY, "timedelta")
+    return _from_objects(name, values.astype(object, copy=False))
 
-    if series.dtype in (pl.String, pl.Categorical):
-        series = series.cast(pl.String)
-        levels = series.unique().drop_nulls().sort()
-        return _from_polars(name, series.cast(pl.Enum(levels)))._replace(kind="text")
-    if series.dtype == pl.Enum:
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Column(name, codes, "category", tuple(series.dtype.categories))
-    column = read_column(name, series.to_numpy())
-    return column._replace(kind="integer") if series.dtype.is_integer() else column
+
+def _from_pandas(name: str, array: Any) -> Column:
+    dtype = array.dtype
+    if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):  # an Arrow dictionary
+        array = array.__arrow_array__().to_pandas().array
+    if isinstance(array, pd.Categorical):
+        return _labelled(name, array.codes, array.categories.tolist(), "category", array.ordered)
+    if isinstance(dtype, pd.SparseDtype):
+        return _from_numpy(name, np.asarray(array))
+    if isinstance(dtype, pd.PeriodDtype):
+        return read_column(name, array.to_timestamp())
+    if dtype.kind in "iu":
+        return _integers(name, array.to_numpy(dtype.numpy_dtype, na_value=0), array.isna())
+    if dtype.kind in _KINDS:
+        return Column(name, array.to_numpy(float, na_value=np.nan), _KINDS[dtype.kind])
+    if dtype.kind == "M":
+        zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+        return _datetimes(name, array, zone)
+    if pd.api.types.is_string_dtype(dtype):
+        return _text(name, array)
+    return _from_objects(name, np.asarray(array, dtype=object))
+
+
+def _from_narwhals(name: str, series: nw.Series[Any]) -> Column:
+    dtype = series.dtype
+    if dtype.is_float():
+        return Column(name, series.to_numpy(), "number")
+    if dtype.is_integer() and dtype != nw.Int128:
+        if not series.null_count():
+            return Column(name, series.to_numpy(), "integer")
+        return _integers(name, series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+        is_enum, series = isinstance(dtype, nw.Enum), series.cast(nw.String)
+        levels = getattr(dtype, "categories", None) or sorted(
+            series.unique().drop_nulls().to_list()
+        )
+        coded = series.replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
+        kind = "text" if isinstance(dtype, nw.String) else "category"
+        return _labelled(name, coded.fill_null(-1).to_numpy(), levels, kind, is_enum)
+    if isinstance(dtype, nw.Boolean | nw.Date | nw.Datetime | nw.Duration):
+        return _from_numpy(name, series.to_numpy())._replace(zone=getattr(dtype, "time_zone", None))
+    return _from_objects(name, np.fromiter(series.to_list(), object, len(series)))
 
 
 def _from_objects(name: str, values: Array) -> Column:
     inferred = pd.api.types.infer_dtype(values, skipna=True)
     if inferred == "string":
         return _text(name, values)
-    if inferred in ("date", "datetime", "datetime64"):
-        return read_column(name, pd.to_datetime(values, utc=True))
     if inferred in ("timedelta", "timedelta64"):
-        return read_column(name, pd.to_timedelta(values).to_numpy())
+        return read_column(name, pd.to_timedelta(values))
+    if inferred == "period":
+        return read_column(name, pd.PeriodIndex(values))
     missing = pd.isna(values)
-    types = set(map(type, values[~missing]))
-    if all(issubclass(each, Number | np.bool_) for each in types):
-        kind = {"integer": "integer", "integer-na": "integer", "boolean": "boolean"}.get(inferred)
-        return Column(name, np.where(missing, np.nan, values).astype(float), kind or "number")
+    known = values[~missing]
+    if inferred in ("date", "datetime", "datetime64"):
+        zones = [getattr(each, "tzinfo", None) for each in known]
+        if any(zones) and not all(zones):
+            raise ValueError(f"{name!r} mixes times that have a time zone with times that do not.")
+        return _datetimes(name, values, zones[0] if zones else None)
+    types = set(map(type, known))
+    if inferred in ("integer", "integer-na") or (inferred == "decimal" and _are_whole(known)):
+        integers = np.where(missing, 0, values)
+        for dtype in np.int64, np.uint64:
+            if np.iinfo(dtype).min <= integers.min() and integers.max() <= np.iinfo(dtype).max:
+                return _integers(name, integers.astype(dtype), missing)
+    elif all(issubclass(each, Number | np.bool_) for each in types):
+        kind = "boolean" if inferred == "boolean" else "number"
+        return Column(name, np.where(missing, np.nan, values).astype(float), kind)
     for each in types:
-        if not issubclass(each, Number | np.bool_ | str | bytes):
+        if not issubclass(each, Hashable):
             raise TypeError(
                 f"{name!r} holds a {each.__name__}; every argument must be a string or a number."
             )
-    return _text(name, pd.Series(values.astype(str)).mask(missing))
+    return _text(name, pd.Series(values, dtype=object).astype(str).mask(missing))
+
+
+def _are_whole(decimals: Array) -> bool:
+    return all(each.is_finite() and each == int(each) for each in decimals)
+
+
+def _integers(name: str, values: Array, missing: Array) -> Column:
+    if not missing.any():
+        return Column(name, values, "integer")
+    return Column(name, np.where(missing, np.nan, values), "integer", exact=values)
+
+
+def _datetimes(name: str, times: Any, zone: Any) -> Column:
+    column = read_column(name, pd.to_datetime(times, utc=True).tz_localize(None).to_numpy())
+    # A zone's name, where it has one, keeps its library out of pickles.
+    return column._replace(zone=getattr(zone, "key", None) or getattr(zone, "zone", None) or zone)
 
 
 def _text(name: str, values: Any) -> Column:
     codes, levels = pd.factorize(values)
-    return Column(name, codes, "text", tuple(map(str, levels)))
+    return _labelled(name, codes, list(map(str, levels)), "text")
+
+
+def _labelled(
+    name: str, codes: Array, levels: Sequence[Any], kind: str, is_ordered: bool = False
+) -> Column:
+    """Make one level of labels that are the same text in different Unicode forms."""
+    keys = list(map(composed, levels))
+    if len(set(keys)) < len(keys):
+        position = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+        codes, levels = np.array([*map(position.get, keys), -1])[codes], list(position)
+    return Column(name, codes, kind, tuple(levels), False, is_ordered)

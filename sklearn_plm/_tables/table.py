@@ -1,22 +1,25 @@
-"""Arrays, pandas frames and polars frames behind one interface."""
+"""Arrays, frames, dicts and records behind one interface."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import combinations
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import check_array
 
 from sklearn_plm._numerics.partitions import InMemory
-from sklearn_plm._tables.columns import Column, is_polars, read_column
-from sklearn_plm._tables.text import fold
+from sklearn_plm._tables.columns import Column, as_vector, read_column
+from sklearn_plm._tables.text import near_level
 from sklearn_plm._typing import Array
 
 _CELLS_AT_ONCE = 1_000_000
@@ -28,18 +31,32 @@ class Table:
 
     Attributes
     ----------
+    data : array, pandas frame, eager frame that narwhals knows, or Dask collection
+        pandas frames are read directly: narwhals refuses repeated names, even of unused columns,
+        and its wrappers would add a tenth to a small fit.
     names : tuple of str
         The columns' names: the table's own if `is_named`, and x0, x1, ... if not.
+    namespace : dict or None
+        The user's other values and functions, which a formula sees beside the columns.
     """
 
     data: Any
     names: tuple[str, ...]
     is_named: bool
+    namespace: Mapping[str, Any] | None = None
 
     @property
     def n_rows(self) -> int:
         """The number of rows."""
         return len(self.data)
+
+    @cached_property
+    def _frame(self) -> nw.DataFrame[Any]:
+        return nw.from_native(self.data, eager_only=True)
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return self._frame.columns
 
     def is_finite(self, n_jobs: int | None = None) -> bool:
         """Whether one quick sweep shows that no cell is missing or infinite."""
@@ -59,8 +76,8 @@ class Table:
         data, position = self.data, self.names.index(name)
         if isinstance(data, np.ndarray):
             return read_column(name, data[:, position])
-        if is_polars(data):
-            return read_column(name, data.to_series(position))
+        if not isinstance(data, pd.DataFrame):
+            return read_column(name, self._frame.get_column(self._labels[position]).to_native())
         label = data.columns[position]
         return read_column(name, data[label] if data.columns.is_unique else data.iloc[:, position])
 
@@ -77,20 +94,79 @@ class Table:
         )
 
 
-def read_table(X: Any) -> Table:
-    """Wrap `X` without copying it. Of a Dask collection, only the names are of use."""
+def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
+    """Wrap `X`, without copying a frame or an array. Of Dask's, only the names are of use."""
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size):
-        X = pd.DataFrame(X) if type(X) is dict else X
+        X = as_frame(X)
         if hasattr(X, "columns"):
-            labels = list(X.columns)
+            labels = list(getattr(X, "column_names", None) or X.columns)
             if not labels or (not is_dask(X) and not len(X)):
                 raise ValueError(f"X is empty: it has shape {X.shape}.")
             if any(isinstance(label, str) for label in labels):
-                return Table(X, tuple(map(str, labels)), True)
+                return Table(X, tuple(map(str, labels)), True, namespace)
         elif not is_dask(X) or X.ndim != 2:
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+            X = X.astype(object).filled(np.nan) if np.ma.is_masked(X) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    return Table(X, _positional_names(X.shape[1]), False)
+    return Table(X, _positional_names(X.shape[1]), False, namespace)
+
+
+def as_frame(X: Any) -> Any:
+    """Make a frame of a dict, records or a lazy query, and return anything else as it is.
+
+    A query may give its rows in a new order each time, so code that reads X twice calls this first.
+    """
+    if isinstance(X, pd.DataFrame) or is_dask(X) or sparse.issparse(X):
+        return X
+    if isinstance(X, Mapping):
+        return pd.DataFrame({name: _for_pandas(values) for name, values in X.items()})
+    if isinstance(X, np.ndarray):
+        return pd.DataFrame(X) if X.dtype.names else X
+    if isinstance(X, list | tuple):
+        are_records = X and (isinstance(X[0], Mapping) or hasattr(X[0], "_fields"))
+        return pd.DataFrame(list(X), dtype=object) if are_records else X
+    if nw.dependencies.is_into_dataframe(X):
+        return X
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect().to_native()
+    return nw.from_arrow(X, backend="pyarrow").to_native() if hasattr(X, "column_names") else X
+
+
+def with_columns(frame: Any, added: Mapping[str, Array], dropped: Sequence[str] = ()) -> Any:
+    """Return a frame of the same library as `frame`, with columns `added` and `dropped`."""
+    if isinstance(frame, pd.DataFrame):
+        return frame.drop(columns=list(dropped)).assign(**added)
+    wrapped = nw.from_native(frame, eager_only=True)
+    new = (nw.new_series(*pair, backend=wrapped.implementation) for pair in added.items())
+    return wrapped.with_columns(*new).drop(*dropped).to_native()
+
+
+def check_index(**inputs: Any) -> None:
+    """Refuse pandas inputs with the same index labels in different orders."""
+    indexes = [
+        (name, data.index)
+        for name, data in inputs.items()
+        if isinstance(data, pd.Series | pd.DataFrame)
+    ]
+    for (first, one), (second, other) in combinations(indexes, 2):
+        if one is other or one.nlevels != other.nlevels or one.equals(other):
+            continue
+        if len(one) == len(other) and one.isin(other).all() and other.isin(one).all():
+            raise index_error(
+                first,
+                second,
+                f"Pass {second}.loc[{first}.index] to pair them by label, or {second}.to_numpy() "
+                "to pair them by position.",
+            )
+
+
+def index_error(first: str, second: str, cure: str) -> ValueError:
+    """Return the error for two inputs whose indexes disagree."""
+    return ValueError(
+        f"{first} and {second} have the same index labels in different orders, so pairing their "
+        f"rows by position would mix them up. {cure}"
+    )
 
 
 def is_dask(data: Any) -> bool:
@@ -100,17 +176,32 @@ def is_dask(data: Any) -> bool:
 
 def near_miss(name: str, names: Sequence[str]) -> str:
     """Return a sentence that helps with a column name that was not found."""
-    for other in names:
-        if other != name and fold(other) == fold(name):
-            return f" There is {other!r}, which differs by letter case or spaces."
     if name in names:
         return ""
-    listed = ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
+    for other in names:
+        if other.endswith(f"__{name}"):
+            return (
+                f" There is {other!r}. A ColumnTransformer keeps plain names with "
+                "verbose_feature_names_out=False."
+            )
+        if other.startswith((f"{name}.", f"{name}-")):
+            return f" There is {other!r}, which a formula writes as Q({other!r})."
+    hint = near_level(name, names, "columns")
     if (len(names) == 1 and re.search("[;\t|]", names[0])) or any(
         other.startswith("Unnamed: ") for other in names[1:]
     ):
-        listed += ", which suggests that a file was read with the wrong separator or header row"
-    return f" Its columns are {listed}."
+        hint += " That suggests that a file was read with the wrong separator or header row."
+    elif tuple(names) == _positional_names(len(names)):
+        hint += (
+            " An array has no other names. The steps of a Pipeline keep them after "
+            'set_output(transform="pandas"); RFE, SequentialFeatureSelector and bagging never do.'
+        )
+    return hint
+
+
+def _for_pandas(values: Any) -> Any:
+    """Keep pandas from rounding the integers in a list that has gaps."""
+    return as_vector(values) if isinstance(values, list | tuple) else values
 
 
 def _has_gap(cells: Array) -> bool:

@@ -118,7 +118,9 @@ class CoefficientDisplay:
         if terms is not None:
             table = table.loc[_rows_of(terms, fit.layout, origins)]
 
-        quantity = f"{ratio or 'Coefficient'} ({100 * confidence_level:g}% interval)"
+        facts = subject.model._fitted.facts
+        event = drawing.of_event(facts.outcome, facts.event)
+        quantity = f"{ratio or 'Coefficient'}{event} ({100 * confidence_level:g}% interval)"
         if any(origins.is_scaled(column) for column in subject.model._fitted.encoder.columns):
             quantity += "\nper unit after scaling"
         return cls(table, quantity=quantity, is_ratio=bool(ratio)).plot(ax, labels=labels)

@@ -85,6 +85,11 @@ def link_units(link: str, outcome: str) -> str:
     return _LINK_UNITS.get(link, outcome)
 
 
+def of_event(outcome: str, event: Any) -> str:
+    """Name the class that a model is for, unless it is 1 or True and goes without saying."""
+    return "" if event in (None, 1) else f" of {outcome} = {event}"
+
+
 def series_style(position: int) -> dict[str, Any]:
     """Tell curves apart by dashes as well as by colour, so that they survive a grey print."""
     return {

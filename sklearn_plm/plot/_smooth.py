@@ -195,7 +195,7 @@ class SmoothDisplay:
         outcome = relabel(self.outcome, labels)
         if self.scale == "outcome":
             return f"Expected {outcome}" if self.event is None else f"P({outcome} = {self.event})"
-        units = drawing.link_units(self.link, outcome)
+        units = drawing.link_units(self.link, outcome) + drawing.of_event(outcome, self.event)
         if curve.by is not None and curve.level is None:
             return f"Effect of one unit of {relabel(curve.by, labels)} on {units}"
         return f"Effect on {units}"

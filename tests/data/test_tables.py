@@ -179,7 +179,7 @@ def test_an_array_in_place_of_a_frame_warns(heart):
         ({"sample_weight": np.ones(5)}, "303 rows"),
         ({"groups": [None, 1, 2] * 101}, "groups has missing"),
         ({"groups": [1] * 303}, "single group"),
-        ({"groups": ["a", "A", "b"] * 101}, "'A' and 'a'"),
+        ({"groups": ["a", "a ", "b"] * 101}, "'a' and 'a '"),
     ],
 )
 def test_bad_weights_and_groups(heart, model, arguments, message):

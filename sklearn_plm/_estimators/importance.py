@@ -1,0 +1,81 @@
+"""What tools that rank or explain the columns of X read from a model."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from sklearn_plm._data.encoder import columns_of
+from sklearn_plm._estimators.state import FittedState
+from sklearn_plm._typing import Array
+
+# These take `coef_` for one slope per column of X, and prefer it to `feature_importances_`.
+_READ_BY_COLUMN = ("sklearn.feature_selection.", "shap.")
+
+
+class Slopes:
+    """`coef_`, which tools that would pair it with the wrong columns do not see.
+
+    They ask for nothing but the attribute, so only the module that asks can tell them from users.
+    """
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is None:
+            return self
+        if "coef_" not in vars(model):
+            raise AttributeError(f"This {owner.__name__} has no coef_ until it is fitted.")
+        asker = sys._getframe(1).f_globals.get("__name__", "")
+        if asker.startswith(_READ_BY_COLUMN) and not _has_slope_per_column(model._fitted):
+            raise AttributeError(
+                "coef_ does not follow the columns of X, because the model has a smooth, a factor "
+                "or a formula that reorders them. Use feature_importances_, or explain predict."
+            )
+        return vars(model)["coef_"]
+
+    def __set__(self, model: Any, value: Array) -> None:
+        vars(model)["coef_"] = value
+
+    def __delete__(self, model: Any) -> None:
+        del vars(model)["coef_"]
+
+
+def _has_slope_per_column(state: FittedState) -> bool:
+    layout, encoder = state.fit.layout, state.encoder
+    is_plain = all(factor.code is None and factor.levels is None for factor in encoder.factors)
+    return (
+        is_plain
+        and not (layout.penalised or layout.offsets)
+        and (tuple(layout.names) == encoder.names)
+    )
+
+
+def importances(state: FittedState) -> Array:
+    """Return each column's share of the roots of the Wald statistics of the terms that hold it."""
+    fit, encoder = state.fit, state.encoder
+    layout, covariance = fit.layout, fit.raw_covariance.value
+    if fit.whitening is not None:
+        covariance = fit.whitening @ covariance @ fit.whitening.T
+    keys: list[Any] = [term.keys for term in layout.linear]
+    keys += [(*term.request.keys, term.by) for term in layout.smooths]
+    keys += [getattr(term, "keys", ()) for term in layout.penalised[len(layout.smooths) :]]
+    factors = {factor.key: factor for factor in encoder.factors}
+    held: dict[str, list[int]] = {name: [] for name in encoder.names}
+    for own, span in zip(keys, layout.spans, strict=True):
+        for name in columns_of(factors[key] for key in own if key):
+            held[name] += range(span.start, span.stop)
+    sizes = np.array([_distance(fit.raw_coef, covariance, held[name]) for name in encoder.names])
+    return sizes / (sizes.sum() or 1.0)
+
+
+def _distance(coef: Array, covariance: Array, positions: list[int]) -> float:
+    """Return how many standard errors some coefficients lie from zero, jointly."""
+    errors = np.sqrt(covariance.diagonal()[positions].clip(0))
+    kept, errors = np.array(positions, np.intp)[errors > 0], errors[errors > 0]
+    scores, correlation = (
+        coef[kept] / errors,
+        covariance[np.ix_(kept, kept)] / np.outer(errors, errors),
+    )
+    # Centring a curve or a factor makes its covariance singular.
+    return float(np.sqrt(abs(scores @ np.linalg.pinv(correlation, 1e-10, hermitian=True) @ scores)))
