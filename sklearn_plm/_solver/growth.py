@@ -6,7 +6,7 @@ from itertools import count, islice
 from scipy import special
 
 from sklearn_plm._numerics.linalg import positive_solver
-from sklearn_plm._solver.penalised import PenalisedFit
+from sklearn_plm._solver.penalised import PenalisedFit, minimise_penalised
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._terms.layout import MOST_COLUMNS
 
@@ -14,7 +14,18 @@ from sklearn_plm._terms.layout import MOST_COLUMNS
 _LEVEL = 0.001
 
 
-def finer_problem(fit: PenalisedFit) -> Problem | None:
+def grow(fit: PenalisedFit) -> PenalisedFit:
+    """Repeat stage one on ever finer bases, for as long as the rows ask."""
+    while problem := _finer_problem(fit):
+        finer, chance = minimise_penalised(problem), fit.objective.edf
+        lost = finer.point.expansion.loss - fit.point.expansion.loss
+        if lost > chance * fit.objective.dispersion.of_sample or not finer.converged:
+            break  # it holds the coarser basis, so its search for the smoothing went astray
+        fit = finer
+    return fit
+
+
+def _finer_problem(fit: PenalisedFit) -> Problem | None:
     """Return the problem with those bases doubled, or None if there are none."""
     problem, layout = fit.problem, fit.problem.layout
     if not (coarse := _too_coarse(fit)):
@@ -26,19 +37,25 @@ def finer_problem(fit: PenalisedFit) -> Problem | None:
             for curve in islice(curves, len(term.labels)):
                 own.update(at for at in range(len(curve.penalties)) if next(places) in coarse)
     pairs = zip(layout.penalised, wanted, strict=True)
-    finer = replace(layout, penalised=tuple(t.refined(own, problem.sample.n) for t, own in pairs))
+    # A rare outcome is worth as much as its events.
+    n = problem.sample.n * min(problem.likelihood.information(problem.sample.mean_outcome), 1.0)
+    finer = replace(layout, penalised=tuple(term.refined(own, n) for term, own in pairs))
     if not layout.width < finer.width <= MOST_COLUMNS:
         return None
     return replace(problem, layout=finer, grown=problem.grown | coarse, determined=())
 
 
 def _too_coarse(fit: PenalisedFit) -> set[int]:
-    """Test each penalty's roughest quarter, or the half that the last doubling added."""
+    """Test each penalty's roughest quarter, or the half that the last doubling added.
+
+    Four columns for each degree of freedom are enough, whatever they might still catch.
+    """
     (gram, score, *_), inverse, found = fit.point.expansion, fit.objective.inverse, set()
     moments = score + gram @ fit.point.coef  # these know of no constraint on the shape
+    used = (inverse * gram).sum(1).tolist()
     for index, span in enumerate(fit.penalties.spans):
         size = (span.stop - span.start) // (2 if index in fit.problem.grown else 4)
-        if size:
+        if size and sum(used[span]) > (span.stop - span.start) / 4:
             rows = inverse[span][fit.penalties.roughness[span].argsort(kind="stable")[-size:]]
             variance, waves = rows @ gram @ rows.T, rows @ moments
             wald = waves @ positive_solver(variance, 1e-9 * variance.diagonal() + 1e-300)(waves)

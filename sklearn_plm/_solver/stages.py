@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_plm._numerics.linalg import positive_solver
-from sklearn_plm._solver.growth import finer_problem
+from sklearn_plm._solver.growth import grow
 from sklearn_plm._solver.partialling import Partialling, partial_out
 from sklearn_plm._solver.penalised import PenalisedFit, minimise_penalised
 from sklearn_plm._solver.problem import Problem
@@ -53,9 +53,8 @@ class Solution:
 
 def solve(problem: Problem) -> Solution:
     """Fit the penalised likelihood, smooth each linear column, and target the slopes."""
-    penalised = minimise_penalised(problem)
-    if finer := finer_problem(penalised):
-        return solve(finer)
+    penalised = grow(minimise_penalised(problem))
+    problem = penalised.problem
     if not (problem.partial_out and problem.layout.penalised and problem.layout.linear):
         return Solution(
             penalised, None, target(penalised, np.empty((len(penalised.point.coef), 0)))
