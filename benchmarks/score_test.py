@@ -10,7 +10,7 @@ from scipy.special import expit
 from simulation import main, percent, print_table, simulate
 
 from sklearn_plm import DataDrivenScoreTest, HomoscedasticLinearRegressor
-from sklearn_plm._checks.order_selection import Selection
+from sklearn_plm._checks.data_driven.order_selection import Selection
 from sklearn_plm.datasets import make_linear
 
 # The published critical values of S1 and T1.

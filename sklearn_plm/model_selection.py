@@ -113,7 +113,7 @@ class ObservedScorer:
         missing = outcome.missing()
         known = np.ones(n_rows, bool) if missing is None else ~missing
         if subject.is_own and subject.model.missing == "drop":
-            known &= ~np.isnan(subject.predictor(X))
+            known &= ~np.isnan(subject.fitted(X))
         if not known.any():
             raise ValueError("No row has an observed outcome to score. Use MissingStratifiedKFold.")
         rows = np.flatnonzero(known)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from sklearn_plm._checks.examination import PREDICTOR, Examination
-from sklearn_plm._checks.features import Members
+from sklearn_plm._checks.examination import Examination, ExaminedRows, Members
 from sklearn_plm._checks.findings import Findings, smallest
-from sklearn_plm._checks.variances import count_dispersion
+from sklearn_plm._checks.residuals.variances import excess_variance, scale_of
+from sklearn_plm._checks.sample.thinning import in_fixed_order
+from sklearn_plm._likelihoods import ExponentialFamily, NegativeBinomial
 from sklearn_plm._numerics.resampling import tail_share
-from sklearn_plm._numerics.rows import Rows, gather
+from sklearn_plm._numerics.rows import gather
 from sklearn_plm._typing import Array
 
 # In standard errors: how clearly the weights must depend on the outcome to rule out resampling.
@@ -26,56 +28,66 @@ class NullModel:
 
     Attributes
     ----------
-    likelihood : str
-        The name of the outcome's distribution.
+    rows : ExaminedRows
+        Those rows, in the order of the draws.
+    law : ExponentialFamily
+        The outcome's distribution.
     mean : array
         The fitted means.
-    errors, spread : array
-        For a continuous outcome, the pool of errors and what multiplies each row's.
+    scale : array or float
+        The law's scale; or, beside `errors`, what multiplies each row's.
+    errors : array or None
+        The pool of additive errors, which stands in for the law.
     permute : bool
-        Whether to draw the errors without replacement.
+        Whether to draw them without replacement.
     """
 
-    likelihood: str
+    rows: ExaminedRows
+    law: ExponentialFamily
     mean: Array
-    errors: Array
-    spread: Array | float
-    permute: bool
+    scale: Any
+    errors: Array | None = None
+    permute: bool = False
 
     @classmethod
     def of(cls, examination: Examination, permute: bool) -> NullModel:
         """Raise ValueError, with the reason, if draws would not be like the data."""
-        rows, likelihood = gather(examination.rows).with_weight(), examination.likelihood
-        mean = likelihood.link.mean(rows.features[PREDICTOR])
+        rows, law = in_fixed_order(gather(examination.rows).with_weight()), examination.likelihood
+        mean = law.link.mean(rows.predictor)
         if reason := _obstacle(examination, rows, rows.y - mean, permute):
             method = "Permutation" if permute else "The bootstrap"
             raise ValueError(f"{method} would not hold its level here, because {reason}.")
-        spread = rows.weights**-0.5 if examination.weighting == "precision" else 1.0
-        errors = (rows.y - mean) / spread
-        return cls(likelihood.name, mean, errors - errors.mean(), spread, permute)
+        if examination.is_additive:
+            spread = rows.weights**-0.5 if examination.weighting == "precision" else 1.0
+            errors = (rows.y - mean) / spread
+            return cls(rows, law, mean, spread, errors - errors.mean(), permute)
+        if law.may_overdisperse and (excess := excess_variance(rows, mean)) > 0:
+            law = NegativeBinomial(law.link_name, 1 / excess)
+        return cls(rows, law, mean, scale_of(law, rows))
 
     def draw(self, rng: np.random.Generator) -> Array:
         """Return an outcome for each row."""
-        if self.likelihood == "poisson":
-            return rng.poisson(self.mean).astype(float)
-        if self.likelihood == "gaussian":
-            errors = rng.choice(self.errors, len(self.errors), replace=not self.permute)
-            return self.mean + self.spread * errors
-        y = rng.random(len(self.mean)) < self.mean
-        if y.all() or not y.any():  # no model can be fitted to one class
-            y[np.argmax(np.abs(y - self.mean))] ^= True
-        return y.astype(float)
+        if self.errors is None:
+            return self.law.draw(self.mean, self.scale, rng)
+        errors = rng.choice(self.errors, len(self.errors), replace=not self.permute)
+        return self.mean + self.scale * errors
 
 
-def _obstacle(examination: Examination, rows: Rows, errors: Array, permute: bool) -> str | None:
+def _obstacle(
+    examination: Examination, rows: ExaminedRows, errors: Array, permute: bool
+) -> str | None:
     if examination.n_groups:
         return "it draws each row on its own, and rows in one of the groups are not independent"
     if examination.weighting == "frequency":
         return "it draws one outcome for each row. Repeat the rows in place of frequency weights"
-    if permute and examination.likelihood.name != "gaussian":
-        return 'residuals of a discrete outcome are not exchangeable. Use calibration="bootstrap"'
-    if dispersion := count_dispersion(examination.likelihood, rows):
-        return f"it draws Poisson counts, unlike these, which vary {dispersion:.2g} times as much"
+    if permute and not examination.is_additive:
+        return 'residuals of this outcome are not exchangeable. Use calibration="bootstrap"'
+    if examination.weighting == "precision" and not examination.is_additive:
+        return "it draws every row with the same precision"
+    if examination.likelihood.may_overdisperse and (rows.y % 1).any():
+        return "it draws counts, and these outcomes are not whole numbers"
+    if examination.has_exposure and rows.y.max() <= 1:
+        return "it keeps each row's exposure (its offset), which may have ended with the event"
     if examination.weighting == "sampling" and np.ptp(rows.weights):
         terms = (errors - errors.mean()) * (rows.weights - rows.weights.mean())
         if abs(terms.sum()) > _INFORMATIVE * np.linalg.norm(terms):

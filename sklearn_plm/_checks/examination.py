@@ -1,14 +1,54 @@
 """What a fitted model hands to a test."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from sklearn_plm._likelihoods.exponential import ExponentialFamily
+import numpy as np
+
+from sklearn_plm._likelihoods.exponential import ExponentialFamily, Working
+from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Expander, Rows
 from sklearn_plm._typing import Array
 
-PREDICTOR = "<predictor>"
+# The variables in a block: one, or a pair.
+Members = tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExaminedRows(Rows):
+    """Rows beside a model's predictions for them. The last three attributes are a pilot's own.
+
+    Attributes
+    ----------
+    predictor : array
+        The linear predictor, offset included.
+    fitted : array
+        The variable "fitted": the predictor, less any log exposure.
+    positions : int array or None
+        Each row's place in the user's table.
+    marks : array or None
+        A number that identical rows share, and others do not.
+    scale : array or None
+        The roots of the precision weights of additive errors, which then leave `weights`.
+    codes : mapping of str to array
+        The bin of each variable.
+    """
+
+    predictor: Array
+    fitted: Array
+    positions: Array | None = None
+    marks: Array | None = None
+    scale: Array | None = None
+    codes: Mapping[str, Array] = field(default_factory=dict)
+
+    def scaled(self, columns: Array) -> Array:
+        """Multiply columns by the `scale`."""
+        return columns if self.scale is None else columns * self.scale
+
+    def working(self, likelihood: ExponentialFamily) -> Working:
+        """Linearise the likelihood of each row, at weight one."""
+        return likelihood.working(self.predictor, self.y, np.ones(len(self)))
 
 
 @dataclass(frozen=True)
@@ -21,22 +61,32 @@ class Covariate:
         Its entry in ``Rows.features``.
     levels : tuple or None
         The labels of a categorical covariate, whose feature holds integer codes.
+    is_smoothed : bool
+        Whether the model has a smooth of it.
     """
 
     key: str
     levels: tuple[object, ...] | None = None
+    is_smoothed: bool = False
+
+
+class NoDesign:
+    """The design of a fixed predictor, or of a learner that has none."""
+
+    def expand(self, rows: Rows) -> DesignMatrix:
+        """Return a matrix with no columns."""
+        return DesignMatrix.from_dense(np.empty((0, len(rows))))
 
 
 @dataclass(frozen=True)
 class Examination:
-    """Rows beside a fitted model's predictions for them.
+    """A fitted model and the rows to test it on.
 
     Attributes
     ----------
-    rows : Partitions of Rows
-        ``features[PREDICTOR]`` is the linear predictor, offset included. A row whose outcome is
-        missing has weight zero, and stays only for the propensity model's sake; the observed
-        rows then carry inverse probability weights.
+    rows : Partitions of ExaminedRows
+        A row whose outcome is missing has weight zero, and stays only for the propensity model's
+        sake; the observed rows then carry inverse probability weights.
     layout : Expander
         Builds the model's whole unpenalised design, with a spline basis for each smooth under
         either backend. Its columns are not scaled, and may be linearly dependent.
@@ -52,9 +102,12 @@ class Examination:
         The number of clusters; zero for independent rows.
     influences : tuple of array
         For `score_covariance`, one for each of the rows' nuisances.
+    has_exposure : bool
+        Whether the mean is a rate times an exposure. Follow-up that ends with an event makes the
+        exposure depend on the outcome, so that only the likelihood's score keeps its mean of zero.
     """
 
-    rows: Partitions[Rows]
+    rows: Partitions[ExaminedRows]
     layout: Expander
     likelihood: ExponentialFamily
     covariates: Mapping[str, Covariate]
@@ -62,3 +115,14 @@ class Examination:
     weighting: str = "none"
     n_groups: int = 0
     influences: tuple[Array, ...] = ()
+    has_exposure: bool = False
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether the outcome is its predictor plus an error, whose law the tests leave open."""
+        return self.likelihood.is_quadratic
+
+    @property
+    def needs_sandwich(self) -> bool:
+        """Whether sampling weights or clusters make the model's own variances wrong."""
+        return self.weighting == "sampling" or self.n_groups > 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sklearn_plm._checks.features import Members
+from sklearn_plm._checks.examination import Members
 from sklearn_plm._typing import Array
 
 
@@ -31,6 +31,8 @@ class Findings:
         What the test noticed and allowed for, by a keyword that the report puts into words.
     expected : array or None
         What the statistics would be if the fitted model were true, unless that is about zero.
+    causes : mapping of str to str
+        For a rejected model, the variables at fault, each with "basis" or "calibration".
     """
 
     blocks: list[Members]
@@ -44,6 +46,7 @@ class Findings:
     aspects: Mapping[str, Array] = field(default_factory=dict)
     remarks: Mapping[str, float] = field(default_factory=dict)
     expected: Array | None = None
+    causes: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_joint(self) -> bool:

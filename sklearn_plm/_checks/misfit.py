@@ -1,17 +1,20 @@
-"""The shape of the misfit in each block: a series estimate of the mean working residual."""
+"""The shape of the misfit in each block, and whether a basis or the calibration is its cause."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sklearn_plm._checks.bins import Bins
-from sklearn_plm._checks.features import Features, Members
-from sklearn_plm._checks.study import Study
-from sklearn_plm._checks.totals import Residuals, Totals
+from sklearn_plm._checks.data_driven.components import Choices
+from sklearn_plm._checks.data_driven.order_selection import Selection
+from sklearn_plm._checks.examination import Members
+from sklearn_plm._checks.sample.bins import Bins
+from sklearn_plm._checks.scores.features import Features
+from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._numerics.linalg import solve
 from sklearn_plm._typing import Array
 
+_MOST_WAVES, _CASES_PER_WAVE = 60, 10
 _GRID_POINTS = 41
 
 
@@ -43,30 +46,49 @@ class Shapes:
         return first.T @ coef.reshape(len(first), len(second)) @ second
 
 
-# Resampling has no use for the shapes, so the tests leave them to be estimated on request.
-LazyShapes = Callable[[], Shapes]
+def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
+    """Look for two faults that would otherwise be blamed on the link, for `Findings.causes`.
+
+    A model with a design absorbs what a wrong link or an interaction does along one smoothed
+    covariate, so any waves that remain there are finer than its basis. One with no design is
+    miscalibrated if a constant or its own predictions explain its residuals.
+    """
+    pilot, rows = evidence.pilot, evidence.pilot.rows
+    if pilot.design.block.width:
+        n_units = pilot.examination.n_groups or pilot.n_cases
+        count = int(np.clip(n_units // _CASES_PER_WAVE, 1, _MOST_WAVES))
+        names = [name for name, each in pilot.examination.covariates.items() if each.is_smoothed]
+        cause, tables = "basis", {name: pilot.bins[name].rank_cosines(count) for name in names}
+    else:
+        *_, (name, bins) = pilot.bins.items()  # the fitted value, or the covariate that it repeats
+        centred = rows.weights * (rows.fitted - np.average(rows.fitted, weights=rows.weights))
+        means = np.bincount(rows.codes[name], centred, len(bins.shares)) / bins.shares.clip(1e-12)
+        cause, tables = "calibration", {name: np.array([np.ones(len(means)), means])}
+    if not tables:
+        return {}
+    pivot = Evidence.of(pilot, Features(tables, {}), replace(evidence.residuals, tested=(0, 1, 1)))
+    adjusted = Choices.make(pivot, Selection("A1", 0.0, pilot.n_cases)).adjusted
+    return {name: cause for name, p in zip(tables, adjusted, strict=True) if p <= level}
 
 
-def estimate_shapes(
-    study: Study, features: Features, residuals: Residuals, totals: Totals
-) -> Shapes:
-    """Take one scoring step along each block's features."""
-    pilot = study.pilot
-    information = pilot.weights * residuals.slopes[0]
+def estimate_shapes(evidence: Evidence) -> Shapes:
+    """Take one scoring step along each block's features: a series estimate of what is missing."""
+    pilot, features = evidence.pilot, evidence.features
+    information = pilot.rows.weights * evidence.residuals.slopes[0]
     coefs = {}
-    for members, sums in zip(features.blocks, totals.blocks, strict=True):
-        columns = features.columns(members, pilot)
+    for members, sums in zip(features.blocks, evidence.totals.blocks, strict=True):
+        columns = features.columns(members, pilot.rows)
         gram = columns * information @ columns.T
         # A ridge of some ten rows tames the features that the data barely support. It is not
         # scaled by feature, so that those which a statistic plays down are smoothed away too.
-        ridge = 10 * gram.diagonal().max(initial=0) / study.n_cases or 1.0
+        ridge = 10 * gram.diagonal().max(initial=0) / pilot.n_cases or 1.0
         coefs[members] = solve(gram + ridge * np.eye(len(gram)), sums[0])
 
-    grids = {name: _grid(variable.bins) for name, variable in features.variables.items()}
+    grids = {name: _grid(bins) for name, bins in pilot.bins.items()}
 
     def on_grids(tables: Mapping[str, Array]) -> dict[str, Array]:
         return {
-            name: _interpolate(table, features.variables[name].bins, grids[name])
+            name: _interpolate(table, pilot.bins[name], grids[name])
             for name, table in tables.items()
         }
 

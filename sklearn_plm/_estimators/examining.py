@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sklearn_plm._checks.examination import PREDICTOR, Covariate, Examination
-from sklearn_plm._data.encoder import Encoder
+from sklearn_plm._checks.examination import Covariate, Examination, ExaminedRows
+from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Recipe
-from sklearn_plm._estimators.state import FittedState, predictor
+from sklearn_plm._estimators.state import Features, FittedState, predictor
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import distinct
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._terms.spline import SplineBackend, spline_counterparts
+from sklearn_plm._typing import Array
 
 
 def examine(
@@ -27,7 +28,8 @@ def examine(
 ) -> Examination:
     """Encode the rows as in ``fit``, but with weights in place of any stand-ins for outcomes."""
     encoder, fit = state.encoder, state.fit
-    names = encoder.columns
+    exposures = exposure_columns(state)
+    names = tuple(name for name in encoder.columns if name not in exposures)
     if covariates is not None:
         names = tuple(inputs.table.name_of(covariate, "covariates") for covariate in covariates)
     factors = {name: _covariate_factor(encoder, name) for name in names}
@@ -44,17 +46,43 @@ def examine(
     if needs_splines:
         splines = spline_counterparts(layout.smooths, learned.spreads)
         layout = replace(layout, penalised=(*splines, *layout.penalised[len(layout.smooths) :]))
+    keys = {key for smooth in fit.layout.smooths for key in smooth.request.keys}
+    smoothed = columns_of(factor for factor in encoder.factors if factor.key in keys)
     given, *unused = learned.counts
     return Examination(
         prepared.rows.map(_with_predictor, fit).cached(),
         layout,
         fit.likelihood,
-        {name: Covariate(f.key, learned.factors[f.key].levels) for name, f in factors.items()},
+        {
+            name: Covariate(f.key, learned.factors[f.key].levels, name in smoothed)
+            for name, f in factors.items()
+        },
         given - sum(unused),
         weighting if prepared.observed is None else "sampling",
         learned.n_groups,
         prepared.influences,
+        _has_exposure(fit),
     )
+
+
+def exposure_columns(state: FittedState) -> set[str]:
+    """Name the columns that serve only as an exposure, which may depend on the outcome."""
+    factors, offsets = state.encoder.factors, state.fit.layout.offsets
+    others = columns_of(factor for factor in factors if factor.key not in offsets)
+    return set(state.encoder.columns) - set(others) if _has_exposure(state.fit) else set()
+
+
+def fitted_value(fit: Fit, features: Features, size: int) -> Array:
+    """Return the predictor, less any log exposure."""
+    return _per_exposure(fit, features, predictor(fit, features, size))
+
+
+def _has_exposure(fit: Fit) -> bool:
+    return bool(fit.layout.offsets) and fit.likelihood.link_name == "log"
+
+
+def _per_exposure(fit: Fit, features: Features, values: Array) -> Array:
+    return values - fit.layout.offset(features) if _has_exposure(fit) else values
 
 
 def _covariate_factor(encoder: Encoder, name: str) -> Factor:
@@ -62,5 +90,7 @@ def _covariate_factor(encoder: Encoder, name: str) -> Factor:
     return encoder.categorical_factor(name) or Factor.of_column(name, "covariate")
 
 
-def _with_predictor(rows: Rows, fit: Fit) -> Rows:
-    return rows.with_features({PREDICTOR: predictor(fit, rows.features, len(rows))})
+def _with_predictor(rows: Rows, fit: Fit) -> ExaminedRows:
+    values = predictor(fit, rows.features, len(rows))
+    fitted = _per_exposure(fit, rows.features, values)
+    return ExaminedRows(**vars(rows), predictor=values, fitted=fitted)

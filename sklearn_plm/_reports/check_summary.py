@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from sklearn_plm._checks.features import Members
+from sklearn_plm._checks.examination import Members
 from sklearn_plm._checks.findings import Findings, blamed_block, smallest
 from sklearn_plm._reports.summary import Summary, first_few
 from sklearn_plm._typing import Array
@@ -27,6 +27,22 @@ _REMARKS = {
     "dispersion": (
         "The counts vary {:.2g} times as much as Poisson counts would. So only their mean was "
         "tested, allowing for that variance; their distribution is not Poisson."
+    ),
+    "scale": (
+        "The scale of this outcome is not known, so only its mean was tested, with a variance "
+        "fitted to the data."
+    ),
+    "exposure": (
+        "An exposure may end with the event, so only the mean was tested, and the fitted value is "
+        "the log of the rate."
+    ),
+    "penalised": (
+        "A penalty or class weights keep this fit far from the data, so its own predictions are "
+        "miscalibrated. The test is of its form, at coefficients that were moved to fit."
+    ),
+    "coarse": (
+        "The outcome is coarsely rounded or heaped on one value, which makes its errors depend on "
+        "its mean. So only the mean was tested."
     ),
     "far rows": (
         "The overall p-value leaves out the rows of extreme leverage ({:.0f}), which the model "
@@ -107,6 +123,11 @@ def verdict(findings: Findings, level: float) -> str:
     members, name = findings.blocks[blamed], block_names(findings)[blamed]
     if findings.is_joint:
         return f"The model is rejected {stated}: its residuals depend on the covariates."
+    if causes := _causes(findings):
+        # Each of these faults also shows in the fitted value and in other variables.
+        if len(members) == 1:
+            return f"The model is rejected {stated}. {causes}"
+        causes = f" {causes}"
     if len(members) > 1:
         advice = f"which suggests an interaction between {members[0]} and {members[1]}"
     elif name == findings.fitted_name:
@@ -118,7 +139,26 @@ def verdict(findings: Findings, level: float) -> str:
     text = f"The model is rejected {stated}. The misfit is clearest in {name}, {advice}."
     others = findings.adjusted <= level
     others[blamed] = False
-    return text + (f" It also shows in {_listed(findings, others)}." if others.any() else "")
+    return (
+        text + (f" It also shows in {_listed(findings, others)}." if others.any() else "") + causes
+    )
+
+
+def _causes(findings: Findings) -> str:
+    """Describe a basis that is too small, or predictions that are miscalibrated."""
+    if "calibration" in findings.causes.values():
+        return (
+            "Its predictions are miscalibrated: they are too high or too low, or spread too much "
+            "or too little, as after class weights, shrinkage or overfitting. Recalibrate them, "
+            "and test again."
+        )
+    if not findings.causes:
+        return ""
+    return (
+        f"The residuals bend along {first_few(list(findings.causes))} more finely than the "
+        "smooth's basis can. Raise n_basis or the term's k (for a kernel, narrow the bandwidth), "
+        "and test again."
+    )
 
 
 def _aspects(findings: Findings, level: float) -> list[str]:

@@ -146,7 +146,7 @@ class CheckDisplay:
         table = test.misfit(seen_blocks.get(block, block))
         members = list(table.columns[:-1])
         if X is not None:
-            X = Subject(test, tuple(earlier), True).inputs(in_memory(X))
+            X = Subject(test, tuple(earlier), (), True).inputs(in_memory(X))
         grids, rows = {}, {}
         for member in members:
             name, grid = origins.name(member), test._shapes.grids[member]
@@ -156,7 +156,7 @@ class CheckDisplay:
             grids[name] = origins.values(member, grid, subject.kind_of(member))
             if X is not None:
                 if member == test._findings.fitted_name:
-                    values = subject.predictor(X)
+                    values = subject.fitted(X)
                 else:
                     values = subject.covariate_table(X, are_named).column(member).values
                 rows[name] = origins.values(member, values.astype(float), subject.kind_of(member))

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from sklearn_plm._checks.bins import Bins
-from sklearn_plm._estimators.checks.foreign import ROW
+from sklearn_plm._checks.sample.bins import Bins
 from sklearn_plm._estimators.checks.subject import Data, Subject
 from sklearn_plm._estimators.recipe import MODELLED
 from sklearn_plm._numerics.rows import gather
@@ -26,7 +25,7 @@ def row_weights(model: Any, data: Data, values: Array) -> tuple[Array, str]:
     is_missing = np.isnan(values)
     if model._fitted.facts.missing in MODELLED and is_missing.any() and not is_missing.all():
         rows = gather(Subject.of(model).examine(data, None, number_rows=True).rows)
-        weights = np.bincount(rows.features[ROW].astype(np.intp), rows.weights, len(weights))
+        weights = np.bincount(np.asarray(rows.positions), rows.weights, len(weights))
         return weights, "sampling"
     return np.where(is_missing, 0.0, weights), model.weight_type
 

@@ -4,14 +4,15 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
-from sklearn_plm._checks.bins import Bins, mean_cosines
-from sklearn_plm._checks.features import level_indicators
-from sklearn_plm._checks.pilot import thin
-from sklearn_plm._checks.projection import Projection, leverage_probes
-from sklearn_plm._checks.residuals import _binary_slopes, _count_slopes
+from sklearn_plm._checks.examination import ExaminedRows
+from sklearn_plm._checks.residuals.likelihood import slopes
+from sklearn_plm._checks.sample.bins import Bins, mean_cosines
+from sklearn_plm._checks.sample.projection import Design, Projection
+from sklearn_plm._checks.sample.thinning import Buckets, joined, marked
+from sklearn_plm._likelihoods import Binomial, NegativeBinomial, Poisson
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.resampling import replicate, tail_share
-from sklearn_plm._numerics.rows import Nuisance, Rows, concatenate
+from sklearn_plm._numerics.rows import Nuisance, in_chunks
 
 
 def mean_cosine(order, lower, upper):
@@ -27,16 +28,17 @@ def test_mean_cosines_are_integrals():
 @pytest.mark.parametrize("p", [0.01, 0.5, 0.8])
 def test_binary_slopes_are_the_contrast_between_the_outcomes(p):
     expected = [mean_cosine(b, 0, 1 - p) - mean_cosine(b, 1 - p, 1) for b in (1, 2, 3)]
-    assert_allclose(_binary_slopes(np.array([p]))[:, 0], expected, atol=1e-12)
+    assert_allclose(slopes(Binomial("logit"), np.array([p]))[:, 0], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("mean", [0.01, 2.0, 30.0])
-def test_count_slopes_are_regressions_on_the_count(mean):
-    law = stats.poisson(mean)
+@pytest.mark.parametrize("family", [Poisson("log"), NegativeBinomial("log", 3)], ids=repr)
+def test_count_slopes_are_regressions_on_the_count(family, mean):
+    law = stats.nbinom(3, 3 / (3 + mean)) if family.shape else stats.poisson(mean)
     y = np.arange(law.ppf(1e-9), law.ppf(1 - 1e-9) + 1)
     cosines = [[-mean_cosine(b, law.cdf(k - 1), law.cdf(k)) for k in y] for b in (1, 2, 3)]
-    expected = np.array(cosines) @ (law.pmf(y) * (y - mean)) / mean
-    assert_allclose(_count_slopes(np.array([mean]))[:, 0], expected, atol=2e-3)
+    expected = np.array(cosines) @ (law.pmf(y) * (y - mean)) / law.var()
+    assert_allclose(slopes(family, np.array([mean]))[:, 0], expected, atol=2e-3)
 
 
 def test_bins_give_weighted_midranks():
@@ -64,23 +66,30 @@ def test_rounding_error_does_not_split_computed_ties():
 
 def test_too_many_levels_are_pooled():
     bins = Bins.from_levels(np.arange(40), np.arange(1.0, 41), tuple(range(40)))
-    table = level_indicators(bins, n_cases=40)
+    table = bins.indicators(n_cases=40)
     assert table.shape == (8, 40)
     assert_allclose(table @ bins.shares, 0, atol=1e-15)
 
 
-def test_a_projection_survives_dependent_and_shifted_columns():
+@pytest.mark.parametrize("centring", [0.0, 0.4, 1.0])
+def test_a_projection_survives_dependent_columns(centring):
     x, y, weights = np.random.default_rng(1).random((3, 50))
-    projection = Projection.onto(np.array([x**0, x + 1e7, 3 * x, 0 * x]), weights)
-    expected = np.polyval(np.polyfit(x, y, 1, w=np.sqrt(weights)), x)
-    assert projection.rank == 2
-    assert_allclose(projection.basis @ (weights * y) @ projection.basis, expected, atol=1e-6)
+    design = Design(DesignMatrix.from_dense(np.array([x**0, 1e9 * x, 3 * x + 1, 0 * x])))
+    projection = Projection.onto(design, weights, centring)
+    columns = np.array([x**0 * (1 - centring), x - centring * np.average(x, weights=weights)])
+    hat = columns.T @ np.linalg.pinv(columns * weights @ columns.T) @ columns
+    coef = projection.solve(projection.sums(design, (weights * y)[None]))
+    assert projection.rank == 1 + (centring < 1)
+    assert_allclose(projection.predict(design, coef)[0], hat @ (weights * y), atol=1e-10)
+    assert_allclose(projection.leverages(design.block), hat.diagonal(), atol=1e-10)
 
 
-def test_probes_flag_a_row_outside_the_span():
-    design = np.array([np.ones(20), np.zeros(20)])
-    seen, unseen = np.sum((leverage_probes(design, np.ones(20), 3) @ [[1, 1], [0, 1]]) ** 2, axis=0)
-    assert seen < 1 < 1e6 < unseen
+def test_smooth_ranks_average_the_distribution_function():
+    values = np.append(np.zeros(30), np.random.default_rng(0).normal(size=20))
+    bins = Bins.from_values(values, np.ones(50))
+    gaps = bins.values[:, None] - values
+    expected = stats.uniform.cdf(gaps, -0.3, 0.6), stats.uniform.pdf(gaps, -0.3, 0.6)
+    assert_allclose(bins.smooth_ranks(0.3), np.mean(expected, axis=2))
 
 
 def test_dense_columns_match_the_sparse_matrix():
@@ -91,15 +100,24 @@ def test_dense_columns_match_the_sparse_matrix():
     assert_allclose(block.to_dense().T, block.to_sparse().toarray())
 
 
-def test_thinned_rows_estimate_the_sums_of_all_rows():
-    x = np.linspace(0.1, 1, 20_000)
-    rows = Rows({"x": x}, x**2, 1 + x, nuisances=(Nuisance(None, x, weight_slope=x),))
-    sample = concatenate(
-        [thin(rows.take(slice(at, at + 10_000)), 0.1 * x[at : at + 10_000]) for at in (0, 10_000)]
-    )
-    assert len(sample) < 1_200
-    assert sample.weights @ sample.y == pytest.approx(rows.weights @ rows.y, rel=0.01)
-    assert sample.nuisances[0].score.sum() == pytest.approx(x.sum(), rel=0.01)
+def thinned(x, chance):
+    y, nuisance = x**2, Nuisance(None, x, weight_slope=x)
+    rows = ExaminedRows({"x": x}, y, np.ones(len(x)), nuisances=(nuisance,), predictor=x, fitted=x)
+    chunks = marked(in_chunks(rows))
+    return joined(chunks.collect(Buckets.count(chunks, len(x)).thin, chance, 0))
+
+
+@pytest.mark.parametrize("n_values", [5, 3_000, 10**9])
+def test_thinned_rows_estimate_all_rows_in_any_order_and_however_they_recur(n_values):
+    rng = np.random.default_rng(0)
+    x = rng.integers(n_values, size=60_000) / n_values * (rng.random(60_000) < 0.5)
+    sample, other = thinned(x, 0.05), thinned(np.sort(x), 0.05)
+    assert min(n_values, 1_000) <= len(sample) <= min(n_values, 2_000)
+    assert sample.weights.sum() == pytest.approx(60_000, rel=0.04)
+    assert sample.weights @ sample.y == pytest.approx(x @ x, rel=0.1)
+    assert sample.nuisances[0].score.sum() == pytest.approx(x.sum(), rel=0.1)
+    assert_array_equal(sample.y, other.y)
+    assert_allclose(sample.weights, other.weights)
 
 
 def test_a_monte_carlo_pvalue_counts_the_observation():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sklearn_plm._checks.order_selection import Selection
+from sklearn_plm._checks.data_driven.order_selection import Selection
 
 
 @pytest.mark.parametrize("rule", ["S1", "A1", "T1"])

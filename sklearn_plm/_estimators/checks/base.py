@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,10 +14,10 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_plm._checks.calibration import calibrate
-from sklearn_plm._checks.examination import Examination
+from sklearn_plm._checks.examination import Examination, NoDesign
 from sklearn_plm._checks.findings import Findings, blamed_block
-from sklearn_plm._checks.misfit import LazyShapes, Shapes
-from sklearn_plm._checks.study import NoDesign
+from sklearn_plm._checks.misfit import Shapes, estimate_shapes, find_causes
+from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.checks.bootstrap import Resampler, refuse_memoriser
 from sklearn_plm._estimators.checks.passage import Passage
@@ -71,7 +72,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         """Raise ValueError for a bad parameter of the subclass."""
 
     @abstractmethod
-    def _analyse(self, examination: Examination) -> tuple[Findings, LazyShapes, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, Evidence, dict[str, Any]]:
         """Run the test. The dict holds further attributes to set."""
 
     @abstractmethod
@@ -134,8 +135,8 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             )
         calibration = self._choose_calibration(subject, examination, estimator, data)
         with single_threaded_blas():
-            findings, estimate_shapes, attributes = self._analyse(examination)
-            shapes = estimate_shapes()
+            findings, evidence, attributes = self._analyse(examination)
+            shapes = estimate_shapes(evidence)
         if calibration != "asymptotic":
             permute = calibration == "permutation"
             resampler = Resampler.of(estimator, data, self._covariates, self._find, permute)
@@ -143,6 +144,9 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             with kept_warning_filters():
                 replicates = replicate(resampler, self.n_resamples, seed, self.n_jobs, self.verbose)
             findings = calibrate(findings, replicates)
+        if findings.pvalue <= self.level:
+            with single_threaded_blas():
+                findings = replace(findings, causes=find_causes(evidence, self.level))
         self._react(findings)
 
         self._start_afresh(passage.names, passage.is_named)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +12,13 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import _safe_indexing, indexable
 
 from sklearn_plm._checks.calibration import NullModel
-from sklearn_plm._checks.examination import PREDICTOR, Examination
+from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.findings import Findings
 from sklearn_plm._data.outcome import encode_outcome, outcome_columns, read_outcome
-from sklearn_plm._estimators.checks.foreign import ROW
 from sklearn_plm._estimators.checks.subject import Data, Subject, fit_clone
 from sklearn_plm._numerics.resampling import N_FOLDS
 from sklearn_plm._numerics.rows import gather
+from sklearn_plm._numerics.threads import muted_warnings
 from sklearn_plm._tables.columns import is_polars
 from sklearn_plm._tables.table import read_table
 from sklearn_plm._typing import Array
@@ -38,10 +37,10 @@ class Resampler:
         As in the test itself. ``data.y`` is coded as numbers, with NaN where missing.
     classes : array or None
         The labels to give a classifier in place of those numbers.
-    rows : array
-        The positions of the rows whose outcomes are drawn.
+    targets : tuple of transformers
+        What y passes through on its way to the model, whose outcomes those numbers are.
     null : NullModel
-        Draws them.
+        Draws the outcomes.
     find : callable
         Runs the test on an examination.
     """
@@ -50,7 +49,7 @@ class Resampler:
     data: Data
     covariates: Sequence[Any] | None
     classes: Array | None
-    rows: Array
+    targets: tuple[Any, ...]
     null: NullModel
     find: Callable[[Examination], Findings]
 
@@ -67,13 +66,14 @@ class Resampler:
         subject = Subject.of(estimator)
         examination = subject.examine(data, covariates, number_rows=True)
         null = NullModel.of(examination, permute)
-        rows = gather(examination.rows).with_weight().features[ROW].astype(np.intp)
         classes = subject.model.classes_ if is_classifier(subject.model) else None
         X, y = data.X, np.full(np.shape(data.X)[0], np.nan)
         if subject.is_own:
             # The drawn outcome takes the place of the one in X, with which it would disagree.
             table, code = read_table(X), subject.outcome_code
-            coded, observed = encode_outcome(read_outcome(table, data.y, code), classes)
+            coded, observed = encode_outcome(
+                read_outcome(table, subject.outcome(data.y), code), classes
+            )
             y = coded if observed is None else np.where(observed, coded, np.nan)
             if covariates:
                 covariates = [table.name_of(each, "covariates") for each in covariates]
@@ -83,17 +83,19 @@ class Resampler:
                 X = X.drop(dropped) if is_polars(X) else table.data.drop(columns=dropped)
         else:
             y[:] = null.mean[0] if classes is None else 0  # rows of weight zero still need one
-        return cls(estimator, data._replace(X=X, y=y), covariates, classes, rows, null, find)
+        data = data._replace(X=X, y=y)
+        return cls(estimator, data, covariates, classes, subject.targets, null, find)
 
     def __call__(self, rng: np.random.Generator) -> Findings:
         y = self.data.y.copy()
-        y[self.rows] = self.null.draw(rng)
+        y[self.null.rows.positions] = self.null.draw(rng)
+        for target in reversed(self.targets):
+            y = np.ravel(target.inverse_transform(y[:, None]))
         if self.classes is not None:
             labels = self.classes[np.nan_to_num(y).astype(np.intp)]
             y = np.where(np.isnan(y), np.array(None), labels) if np.isnan(y).any() else labels
         data = self.data._replace(y=y)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # they would be about outcomes that the user never saw
+        with muted_warnings():  # they would be about outcomes that the user never saw
             subject = Subject.of(fit_clone(self.estimator, data))
             return self.find(subject.examine(data, self.covariates))
 
@@ -101,15 +103,16 @@ class Resampler:
 def refuse_memoriser(estimator: Any, data: Data, examination: Examination) -> None:
     """Raise ValueError if the estimator fits its own rows much better than it fits others."""
     rows = gather(examination.rows).with_weight()
-    likelihood, positions = examination.likelihood, rows.features[ROW]
-    splitter = StratifiedKFold if likelihood.name == "binomial" else KFold
+    likelihood, positions = examination.likelihood, rows.positions
+    assert positions is not None
+    splitter = StratifiedKFold if likelihood.has_classes else KFold
     held_out = np.empty(len(rows))
     for train, test in splitter(N_FOLDS, shuffle=True, random_state=0).split(rows.y, rows.y):
         subject = Subject.of(fit_clone(estimator, _take(data, positions[train])))
-        held_out[test] = subject.predictor(_take(data, positions[test]).X)
+        held_out[test] = subject.fitted(_take(data, positions[test]).X)
     own, others = (
         rows.weights @ (rows.y - likelihood.link.mean(predictor)) ** 2
-        for predictor in (rows.features[PREDICTOR], held_out)
+        for predictor in (rows.predictor, held_out)
     )
     ratio = own / others if others else 1.0
     if ratio < _MEMORISES:

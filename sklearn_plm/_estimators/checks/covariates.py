@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sklearn_plm._checks.examination import Covariate, Examination
+from sklearn_plm._checks.examination import Covariate, Examination, ExaminedRows
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks
-from sklearn_plm._estimators.checks.foreign import ROW
-from sklearn_plm._numerics.rows import Rows, gather, in_chunks
+from sklearn_plm._numerics.rows import gather, in_chunks
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._tables.table import Table
 from sklearn_plm._tables.text import check_labels, not_a_number
@@ -21,9 +20,8 @@ from sklearn_plm._typing import Array
 
 
 def numbered(examination: Examination, positions: Array) -> Examination:
-    """Add each row's position in the user's table, as the feature `ROW`."""
-    rows = gather(examination.rows)
-    rows = rows.with_features({ROW: positions})
+    """Add each row's position in the user's table."""
+    rows = replace(gather(examination.rows), positions=positions.astype(np.intp))
     return replace(examination, rows=in_chunks(rows))
 
 
@@ -41,7 +39,8 @@ def shared_columns(table: Table, names: Sequence[str], examination: Examination)
     No candidate need use a column, so nothing in one is an error.
     """
     rows = gather(examination.rows).with_weight()
-    index, columns = rows.features[ROW].astype(np.intp), []
+    index, columns = rows.positions, []
+    assert index is not None
     for name in names:
         with suppress(TypeError, ValueError):  # no model could read it either
             columns.append(table.column(name))
@@ -108,7 +107,7 @@ def _turns(x: Array, values: Array) -> float:
 
 def with_covariates(examination: Examination, columns: Sequence[Column]) -> Examination:
     """Test against `columns`, which hold all of the user's rows."""
-    keyed = {f"<covariate {column.name}>": column for column in columns}
+    keyed = {f"named[{column.name}]": column for column in columns}
     return replace(
         examination,
         rows=examination.rows.map(_attach, keyed).cached(),
@@ -116,8 +115,9 @@ def with_covariates(examination: Examination, columns: Sequence[Column]) -> Exam
     )
 
 
-def _attach(rows: Rows, columns: Mapping[str, Column]) -> Rows:
-    index = rows.features[ROW].astype(np.intp)
+def _attach(rows: ExaminedRows, columns: Mapping[str, Column]) -> ExaminedRows:
+    index = rows.positions
+    assert index is not None
     values = {key: covariate_values(each.take(index), each.levels) for key, each in columns.items()}
     return rows.with_features(values)
 

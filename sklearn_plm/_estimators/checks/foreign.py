@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.linear_model import PoissonRegressor
+from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
-from sklearn_plm._checks.examination import PREDICTOR, Examination
-from sklearn_plm._checks.study import NoDesign
+from sklearn_plm._checks.examination import Examination, ExaminedRows, NoDesign
 from sklearn_plm._data.chunks import Request, split, usable_rows
 from sklearn_plm._data.outcome import encode_outcome
-from sklearn_plm._likelihoods import Binomial, ExponentialFamily, Gaussian, Poisson
+from sklearn_plm._likelihoods import Binomial, ExponentialFamily, Gamma, Gaussian, Poisson, Tweedie
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.rows import Expander, Rows, in_chunks
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._tables.table import Table
 from sklearn_plm._typing import Array
 
-ROW = "<row>"
-_INPUTS = "<inputs>"
+# The power of the mean in the variance, by the name of a tree's criterion or a booster's loss.
+_POWERS = {"poisson": 1, "gamma": 2}
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class LinearDesign:
     def expand(self, rows: Rows) -> DesignMatrix:
         """Return the design matrix."""
         constant = np.ones((int(self.has_constant), len(rows)))
-        return DesignMatrix.from_dense(np.vstack([constant, rows.features[_INPUTS].T]))
+        return DesignMatrix.from_dense(np.vstack([constant, rows.features["inputs"].T]))
 
 
 def densify(X: Any) -> Any:
@@ -43,7 +42,7 @@ def densify(X: Any) -> Any:
 def likelihood_of(model: Any) -> ExponentialFamily:
     """Return the distribution that the model's predictions stand for."""
     if not is_classifier(model):
-        return Poisson("log") if isinstance(model, PoissonRegressor) else Gaussian("identity")
+        return _law_of_regressor(model)
     name = type(model).__name__
     if len(model.classes_) != 2:
         raise ValueError(
@@ -56,6 +55,19 @@ def likelihood_of(model: Any) -> ExponentialFamily:
             "CalibratedClassifierCV."
         )
     return Binomial("logit")
+
+
+def _law_of_regressor(model: Any) -> ExponentialFamily:
+    loss = getattr(model, "loss", None) or getattr(model, "criterion", None)
+    power, link = _POWERS.get(str(loss), 0), "auto"
+    if isinstance(model, PoissonRegressor | GammaRegressor):
+        power = 1 if isinstance(model, PoissonRegressor) else 2
+    elif isinstance(model, TweedieRegressor):
+        power, link = model.power, model.link
+    if link == "auto":
+        link = "log" if power > 0 else "identity"
+    named: dict[float, Any] = {0: Gaussian, 1: Poisson, 2: Gamma}
+    return named[power](link) if power in named else Tweedie(link, power)
 
 
 def linear_predictor(model: Any, X: Any) -> Array:
@@ -73,10 +85,10 @@ def examine_foreign(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any)
     """Examine the rows with an outcome and a positive weight. They have no covariates yet."""
     predictor = linear_predictor(model, X)
     layout, inputs = _design(model, X, predictor)
-    stand_in = Table(np.arange(len(predictor))[:, None], (ROW,), False)
-    chunks = split(stand_in, Request([ROW], has_outcome=True), y, sample_weight, groups)
+    stand_in = Table(np.arange(len(predictor))[:, None], ("row",), False)
+    chunks = split(stand_in, Request(["row"], has_outcome=True), y, sample_weight, groups)
     chunks = [usable_rows(chunk, "drop") for chunk in chunks]
-    index = np.concatenate([chunk.columns[ROW].values for chunk in chunks])
+    index = np.concatenate([chunk.columns["row"].values for chunk in chunks]).astype(np.intp)
     if not len(index):
         raise ValueError("No row has both an outcome and a positive weight.")
 
@@ -89,10 +101,16 @@ def examine_foreign(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any)
     if sample_weight is not None:
         weights = np.concatenate([chunk.weights for chunk in chunks])
     codes = None if groups is None else np.unique(joined("groups").values, return_inverse=True)[1]
-    features = {ROW: index, PREDICTOR: predictor[index]}
-    if inputs is not None:
-        features[_INPUTS] = inputs[index]
-    rows = Rows(features, outcome, weights, groups=codes)
+    predictor = predictor[index]
+    rows = ExaminedRows(
+        {"inputs": inputs[index]},
+        outcome,
+        weights,
+        groups=codes,
+        predictor=predictor,
+        fitted=predictor,
+        positions=index,
+    )
     return Examination(
         in_chunks(rows),
         layout,
@@ -104,15 +122,19 @@ def examine_foreign(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any)
     )
 
 
-def _design(model: Any, X: Any, predictor: Array) -> tuple[Expander, Array | None]:
-    """Recognise a linear model by its predictions, which its coefficients must reproduce."""
+def _design(model: Any, X: Any, predictor: Array) -> tuple[Expander, Array]:
+    """Recognise a linear model by its predictions, which its coefficients must reproduce.
+
+    The array holds what the predictions depend on: the columns, or else the predictions alone.
+    """
     coef = np.ravel(getattr(model, "coef_", ()))
     if len(coef) != getattr(model, "n_features_in_", None):
-        return NoDesign(), None
+        return NoDesign(), predictor
     inputs = np.asarray(densify(X), dtype=float)
     gaps = np.abs(inputs @ coef + np.ravel(getattr(model, "intercept_", 0.0)) - predictor)
     # Extreme probabilities have lost the digits of their logits.
     precise = np.abs(predictor) < (5 if is_classifier(model) else np.inf)
     if (gaps[precise] > 1e-4 * (1 + np.abs(predictor[precise]).max(initial=0))).any():
-        return NoDesign(), None
-    return LinearDesign(getattr(model, "fit_intercept", True)), inputs
+        return NoDesign(), predictor
+    has_constant = getattr(model, "fit_intercept", True)
+    return LinearDesign(has_constant), inputs - inputs.mean(axis=0) if has_constant else inputs

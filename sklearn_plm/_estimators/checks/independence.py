@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sklearn_plm._checks.exact import measure_dependence
 from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.findings import Findings
-from sklearn_plm._checks.independence import check_independence, dependence_score
-from sklearn_plm._checks.misfit import LazyShapes
-from sklearn_plm._checks.spectra import SPECTRA
+from sklearn_plm._checks.independence.check import check_independence, dependence_score
+from sklearn_plm._checks.independence.exact import measure_dependence
+from sklearn_plm._checks.independence.spectra import SPECTRA
+from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._estimators.checks.base import BaseCheck
 from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm.dependence._registry import STATISTICS
@@ -137,7 +137,7 @@ class ResidualIndependenceTest(BaseCheck):
             return measure_dependence(examination, self.statistic, self.residuals, self.joint)
         return super()._find(examination)
 
-    def _analyse(self, examination: Examination) -> tuple[Findings, LazyShapes, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, Evidence, dict[str, Any]]:
         if self._lacks_law():
             return self._find(examination), check_independence(examination, "tau_star")[1], {}
         return *check_independence(examination, self.statistic), {}

@@ -7,13 +7,12 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_plm._checks.data_driven import ScoreSettings, check_scores, component_score
-from sklearn_plm._checks.directions import BASES, Directions
-from sklearn_plm._checks.examination import Examination
-from sklearn_plm._checks.features import Members
+from sklearn_plm._checks.data_driven.check import ScoreSettings, check_scores, component_score
+from sklearn_plm._checks.data_driven.directions import BASES, Directions
+from sklearn_plm._checks.data_driven.repair import Repair
+from sklearn_plm._checks.examination import Examination, Members
 from sklearn_plm._checks.findings import Findings, smallest
-from sklearn_plm._checks.misfit import LazyShapes
-from sklearn_plm._checks.repair import Repair
+from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._estimators.checks.base import BaseCheck
 from sklearn_plm._estimators.checks.covariates import covariate_values
 from sklearn_plm._estimators.checks.passage import append_columns
@@ -192,7 +191,7 @@ class DataDrivenScoreTest(BaseCheck):
         table = subject.covariate_table(X, self.covariates is not None)
         for name in {name for members in blocks for name in members}:
             if name == self._findings.fitted_name:
-                values[name] = subject.predictor(X)
+                values[name] = subject.fitted(X)
             else:
                 values[name] = covariate_values(table.column(name), repair.levels_of(name))
         return append_columns(X, repair.names(blocks), repair.columns(blocks, values))
@@ -218,13 +217,13 @@ class DataDrivenScoreTest(BaseCheck):
     def _directions(self) -> Directions:
         return Directions(self.basis, self.max_dimension, self.rescale)
 
-    def _analyse(self, examination: Examination) -> tuple[Findings, LazyShapes, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, Evidence, dict[str, Any]]:
         is_adaptive = self.error_score == "adaptive"
         settings = ScoreSettings(
             self._directions, self.selection, self.threshold, is_adaptive, self.augment
         )
-        findings, shapes, repair = check_scores(examination, settings)
-        return findings, shapes, {"_repair": repair}
+        findings, evidence, repair = check_scores(examination, settings)
+        return findings, evidence, {"_repair": repair}
 
     def _held_out_statistic(self, examination: Examination) -> float:
         return component_score(examination, self._directions)

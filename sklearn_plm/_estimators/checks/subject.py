@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from sklearn_plm._checks.examination import Examination
-from sklearn_plm._checks.study import NoDesign
+from sklearn_plm._checks.examination import Examination, ExaminedRows, NoDesign
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks, split, usable_rows
 from sklearn_plm._data.outcome import distinct_labels, outcome_columns
-from sklearn_plm._estimators import state
 from sklearn_plm._estimators.base import BaseModel
 from sklearn_plm._estimators.checks.covariates import (
     checked,
@@ -24,10 +23,10 @@ from sklearn_plm._estimators.checks.covariates import (
     with_covariates,
 )
 from sklearn_plm._estimators.checks.foreign import densify, examine_foreign, linear_predictor
+from sklearn_plm._estimators.examining import exposure_columns, fitted_value
 from sklearn_plm._estimators.linear import HomoscedasticLinearRegressor
 from sklearn_plm._estimators.logistic import PartiallyLinearLogisticRegressor
 from sklearn_plm._estimators.routing import fit_with, parts_of
-from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._tables.table import Table, is_dask, read_table
 from sklearn_plm._typing import Array
 
@@ -95,30 +94,37 @@ class Subject:
         The innermost classifier or regressor.
     steps : tuple of transformers
         What X passes through on its way there.
+    targets : tuple of transformers
+        What y passes through. The model is tested on the scale that it was fitted on.
     is_fixed : bool
         Whether it estimated nothing from the rows that it is tested on.
     """
 
     model: Any
     steps: tuple[Any, ...]
+    targets: tuple[Any, ...]
     is_fixed: bool
 
     @classmethod
     def of(cls, estimator: Any, is_fixed: bool = False) -> Subject:
-        """Unwrap pipelines, searches, tests and frozen estimators."""
+        """Unwrap pipelines, searches, transformed targets, tests and frozen estimators."""
         steps: list[Any] = []
+        targets: list[Any] = []
         while True:
             if isinstance(estimator, FrozenEstimator):
                 estimator, is_fixed = estimator.estimator, True
             elif isinstance(estimator, Pipeline):
                 *earlier, estimator = (step for _, step in estimator.steps)
                 steps += [step for step in earlier if step not in (None, "passthrough")]
+            elif isinstance(estimator, TransformedTargetRegressor):
+                targets.append(estimator.transformer_)
+                estimator = estimator.regressor_
             elif hasattr(estimator, "best_estimator_"):
                 estimator = estimator.best_estimator_
             elif hasattr(estimator, "pvalue_"):  # another test, as the last step
                 estimator = estimator.estimator_
             elif hasattr(estimator, "predict"):
-                return cls(estimator, tuple(steps), is_fixed)
+                return cls(estimator, tuple(steps), tuple(targets), is_fixed)
             else:
                 raise TypeError(f"estimator must be a classifier or regressor; got {estimator!r}.")
 
@@ -142,10 +148,16 @@ class Subject:
             X = step.transform(X)
         return X
 
-    def predictor(self, X: Any) -> Array:
-        """Return the predictions on the scale of the link."""
+    def outcome(self, y: Any) -> Any:
+        """Return what the model sees of `y`."""
+        for target in self.targets:
+            y = np.ravel(target.transform(np.asarray(y, float).reshape(len(y), -1)))
+        return y
+
+    def fitted(self, X: Any) -> Array:
+        """Return the predictions on the scale of the link, less any log exposure."""
         if self.is_own:
-            return self.model._fitted.for_each_row(self.inputs(X), state.predictor)
+            return self.model._fitted.for_each_row(self.inputs(X), fitted_value)
         return linear_predictor(self.model, self.inputs(X))
 
     def covariate_table(self, X: Any, are_named: bool) -> Table:
@@ -161,13 +173,13 @@ class Subject:
     ) -> Examination:
         """Set the rows beside their predictions.
 
-        `number_rows` adds their positions, as `ROW`. Without `attach`, the caller adds covariates.
+        `number_rows` adds their positions. Without `attach`, the caller adds covariates.
         """
-        if is_dask(data.X) and (self.steps or not self.is_own):
+        if is_dask(data.X) and (self.steps or self.targets or not self.is_own):
             raise ValueError(
                 "Dask input needs one of sklearn_plm's own models, outside a Pipeline."
             )
-        inner = data._replace(X=self.inputs(data.X))
+        inner = data._replace(X=self.inputs(data.X), y=self.outcome(data.y))
         # Named covariates are columns of the user's X, which a model after other steps never sees.
         must_attach = not self.is_own or bool(self.steps and covariates)
         if self.is_own:
@@ -201,13 +213,14 @@ class Subject:
         return self.examine(data, None)
 
     def _auxiliary_names(self) -> Sequence[str]:
-        """Name the columns that serve only to model missing outcomes, which they may reflect."""
+        """Name the columns that serve only as an exposure or to model gaps. Both may reflect y."""
         if not self.is_own:
             return ()
         encoder = self.model._fitted.encoder
         if self.steps and not encoder.is_named:
             return ()
-        return self.model._recipe(Table(None, encoder.names, encoder.is_named)).auxiliary_names
+        recipe = self.model._recipe(Table(None, encoder.names, encoder.is_named))
+        return [*recipe.auxiliary_names, *exposure_columns(self.model._fitted)]
 
     def _positions(self, data: Data, examination: Examination) -> Array:
         """Find which rows our own model kept, by passing their numbers through its filter."""
@@ -226,9 +239,9 @@ def _without_even_weights(examination: Examination) -> Examination:
     return replace(examination, rows=examination.rows.map(_unweighted), weighting="none")
 
 
-def _extreme_weights(rows: Rows) -> set[float]:
+def _extreme_weights(rows: ExaminedRows) -> set[float]:
     return {rows.weights.min(), rows.weights.max()} if len(rows) else set()
 
 
-def _unweighted(rows: Rows) -> Rows:
+def _unweighted(rows: ExaminedRows) -> ExaminedRows:
     return replace(rows, weights=np.ones(len(rows)))

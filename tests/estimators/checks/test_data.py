@@ -16,7 +16,7 @@ from sklearn_plm import (
     PartiallyLinearLogisticRegressor,
     PartiallyLinearRegressor,
 )
-from sklearn_plm._checks import study
+from sklearn_plm._checks.sample import pilot
 from sklearn_plm.datasets import make_logistic, make_missing
 
 FORMULA = "y ~ x1 + x2 + s(w)"
@@ -103,8 +103,9 @@ def test_overdispersed_counts_are_tested_for_their_mean(Test):
     assert (
         Test(model).fit(data.assign(y=rng.poisson(np.exp(abs(data["x1"])) * noise))).pvalue_ < 1e-4
     )
-    with pytest.raises(ValueError, match="draws Poisson counts"):
-        Test(model, calibration="bootstrap").fit(data)
+    model.set_params(formula=LINEAR)
+    bootstrap = Test(model, calibration="bootstrap", n_resamples=19, random_state=0)
+    assert bootstrap.fit(data).pvalue_ == pytest.approx(Test(model).fit(data).pvalue_, abs=0.3)
 
 
 def test_rates_in_a_poisson_model_are_tested_for_their_mean(Test):
@@ -112,6 +113,8 @@ def test_rates_in_a_poisson_model_are_tested_for_their_mean(Test):
     check = Test(model).fit(data.assign(y=data["y"] / 4))
     assert check.pvalue_ > 0.01
     assert "vary 0.2" in check.summary().notes[1]
+    with pytest.raises(ValueError, match="not whole numbers"):
+        Test(model, calibration="bootstrap").fit(data.assign(y=data["y"] / 4))
 
 
 def test_a_factor_with_many_levels_that_the_model_left_out(Test):
@@ -224,7 +227,7 @@ def test_the_shortcuts_for_many_rows_change_little(Test, family, monkeypatch):
     # The score test's basis spans the range of the sample. With these ends any sample has the same.
     data[["x1", "x2"]] = data[["x1", "x2"]].clip(-2.8, 2.8)
     quick = Test(model).fit(data)
-    monkeypatch.setattr(study, "pilot_size", lambda *sizes: None)
+    monkeypatch.setattr(pilot, "pilot_size", lambda *sizes: None)
     assert_similar(quick, Test(model).fit(data))
 
 

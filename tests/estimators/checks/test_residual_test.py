@@ -142,8 +142,9 @@ def test_a_quadratic_statistic_is_incomplete_on_many_rows():
     y = rng.normal(X[:, 0] ** 2)
     scorer = ResidualIndependenceTest(statistic="dcor", residuals="raw", joint=True)
     X = stats.zscore(X)
-    halves = [dependence.distance_correlation(X[start::2], y[start::2]) for start in (0, 1)]
-    assert_allclose(scorer(DummyRegressor().fit(X, y), X, y), -np.mean(halves))
+    model, whole = DummyRegressor().fit(X, y), dependence.distance_correlation(X, y)
+    assert 1e-6 < abs(scorer(model, X, y) + whole) < 0.01
+    assert_allclose(scorer(model, X[::-1], y[::-1]), scorer(model, X, y))
 
 
 @pytest.mark.parametrize("statistic", ["tau_star", "dcor", "hsic"])

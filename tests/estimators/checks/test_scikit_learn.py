@@ -13,7 +13,6 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import (
-    GammaRegressor,
     LinearRegression,
     LogisticRegression,
     PoissonRegressor,
@@ -25,6 +24,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from sklearn_plm import (
@@ -165,7 +165,7 @@ def test_a_search_is_tested_by_its_best_estimator(Test):
     ("model", "y"),
     [
         (GaussianNB(), 1 + X["x2"] ** 2 < CURVED),
-        (GammaRegressor(), 20 + CURVED),
+        (DecisionTreeRegressor(criterion="poisson", max_depth=1), np.round(CURVED + 4)),
         (DummyRegressor(), CURVED),
     ],
 )

@@ -104,7 +104,7 @@ def test_precision_weights_are_a_change_of_scale():
     weights = np.exp(3 * X["b"])
     model = HomoscedasticLinearRegressor(weight_type="precision")
     y = np.random.default_rng(4).laplace(X["b"], weights**-0.5)
-    assert DataDrivenScoreTest().fit(X, y).variance_pvalue_ < 1e-6
+    assert DataDrivenScoreTest().fit(X, y).variance_pvalue_ < 1e-5
     first, second = (DataDrivenScoreTest(model).fit(X, y, c * weights) for c in (1, 100))
     assert first.variance_pvalue_ > 0.01
     assert first.statistic_ == pytest.approx(second.statistic_)

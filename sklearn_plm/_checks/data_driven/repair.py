@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_plm._checks.directions import BASES, N_PAIRED_LEVELS, Directions
-from sklearn_plm._checks.features import Features, Members, products
+from sklearn_plm._checks.data_driven.directions import BASES, N_PAIRED_LEVELS, Directions
+from sklearn_plm._checks.examination import Members
+from sklearn_plm._checks.sample.pilot import Pilot
+from sklearn_plm._checks.scores.features import Features, products
 from sklearn_plm._typing import Array
 
 _N_KNOTS = 33
@@ -42,6 +44,7 @@ class Repair:
     def of(
         cls,
         directions: Directions,
+        pilot: Pilot,
         features: Features,
         orders: Mapping[str, Array],
         selected: list[Array],
@@ -53,11 +56,11 @@ class Repair:
             for members, kept in zip(features.blocks, selected, strict=True)
         }
         curves, centres, levels = {}, {}, {}
-        for name, (_, bins) in features.variables.items():
+        for name, bins in pilot.bins.items():
             if bins.levels is not None:
                 levels[name] = bins.levels, features.tables[name]
                 continue
-            position = directions.position(name, features.variables[name])
+            position = directions.position(pilot, name)
             heights = np.linspace(position[0], position[-1], _N_KNOTS)
             curves[name] = np.interp(heights, position, bins.values), heights
             centres[name] = float(position @ bins.shares)

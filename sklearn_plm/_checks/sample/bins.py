@@ -9,6 +9,9 @@ import numpy as np
 from sklearn_plm._compiled.jit import jit
 from sklearn_plm._typing import Array
 
+_MOST_POOLS = 100
+_CASES_PER_POOL = 5  # as in Cochran's rule for a chi-squared test
+
 
 @dataclass(frozen=True)
 class Bins:
@@ -82,6 +85,26 @@ class Bins:
         codes = np.zeros(len(values), np.intp)
         _search(padded, np.array(values, float), codes)
         return codes
+
+    def pools(self, n_cases: float) -> Array:
+        """Rank the levels from the most common. Too many are dealt into fewer pools."""
+        count = min(_MOST_POOLS, max(2, int(n_cases) // _CASES_PER_POOL))
+        return np.argsort(np.argsort(-self.shares.round(12), kind="stable")) % count
+
+    def indicators(self, n_cases: float) -> Array:
+        """Tabulate centred indicators of the `pools`."""
+        pools = self.pools(n_cases)
+        indicators = (pools == np.arange(pools.max() + 1)[:, None]).astype(float)
+        return indicators - (indicators @ self.shares)[:, None]
+
+    def smooth_ranks(self, reach: float) -> tuple[Array, Array]:
+        """Average the distribution function within `reach` of each bin. Return its slope too."""
+        values = self.values - self.values[len(self.values) // 2]
+        mass, moment = (np.append(0, each.cumsum()) for each in (self.shares, self.shares * values))
+        ends = values + np.array([[-reach], [reach]])
+        below = np.searchsorted(values, ends)
+        areas = ends * mass[below] - moment[below]
+        return (areas[1] - areas[0]) / (2 * reach), np.diff(mass[below], axis=0)[0] / (2 * reach)
 
     def rank_cosines(self, count: int) -> Array:
         """Tabulate `mean_cosines` over each bin's interval of ranks."""

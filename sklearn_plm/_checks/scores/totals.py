@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_plm._checks.features import Features, FeatureSums, Members
-from sklearn_plm._checks.projection import Projection
-from sklearn_plm._checks.study import Study
-from sklearn_plm._checks.variables import scaled
+from sklearn_plm._checks.examination import ExaminedRows, Members
+from sklearn_plm._checks.sample.pilot import Pilot
+from sklearn_plm._checks.sample.projection import Projection
+from sklearn_plm._checks.scores.features import Features, FeatureSums
 from sklearn_plm._numerics.design_matrix import DesignMatrix
-from sklearn_plm._numerics.rows import Expander, Rows
 from sklearn_plm._typing import Array
 
-Evaluate = Callable[[Rows, DesignMatrix], Array]
+Evaluate = Callable[[ExaminedRows, DesignMatrix], Array]
 
 
 @dataclass(frozen=True)
 class Residuals:
     """Functions of the outcome whose mean is zero at any covariates, if the model is true.
 
-    Arrays have a row for each function, the pivot first, and a column for each row of the pilot.
+    Arrays have a row for each function and a column for each row of the pilot. The first function
+    is the pivot, which the fit responds to.
 
     Attributes
     ----------
@@ -35,18 +35,24 @@ class Residuals:
         Minus their expected derivatives by the linear predictor.
     roots : tuple of array
         Factors whose outer products add up to each row's covariance of the functions.
+    projection : Projection
+        Onto the design, weighted by the pivot's slope.
     tested : tuple of (int, int, int)
         The first function to test, and how many of them for a variable and for a pair.
     mean : float or None
         Centre the functions over all rows, and then give them this mean.
+    remarks : mapping of str to float
+        As in `Findings`.
     """
 
     evaluate: Evaluate
     values: Array
     slopes: Array
     roots: tuple[Array, ...]
+    projection: Projection
     tested: tuple[int, int, int] = (0, 1, 1)
     mean: float | None = None
+    remarks: Mapping[str, float] = field(default_factory=dict)
 
     def span(self, members: Members) -> slice:
         """Return the functions to test against a block."""
@@ -54,12 +60,12 @@ class Residuals:
 
 
 class Totals(NamedTuple):
-    """Weighted sums over all rows, with a row for each residual function.
+    """Weighted sums over all rows.
 
     Attributes
     ----------
     blocks : list of array
-        Each block's features times the functions.
+        Each block's features times the functions, with a row for each function.
     design : array
         The design's columns times the pivot.
     squares : float
@@ -71,15 +77,27 @@ class Totals(NamedTuple):
     squares: float
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """Residuals set against features, before any correction for the fit."""
+
+    pilot: Pilot
+    features: Features
+    residuals: Residuals
+    totals: Totals
+
+    @classmethod
+    def of(cls, pilot: Pilot, features: Features, residuals: Residuals) -> Evidence:
+        """Sum over all the rows."""
+        totals = sum_residuals(pilot, features, residuals.evaluate, residuals.mean)
+        return cls(pilot, features, residuals, totals)
+
+
 def sum_residuals(
-    study: Study, features: Features, evaluate: Evaluate, mean: float | None = None
+    pilot: Pilot, features: Features, evaluate: Evaluate, mean: float | None = None
 ) -> Totals:
     """Sum the scores over all rows, with no correction for the fit."""
-    arguments = features, evaluate, mean is not None
-    if study.is_complete:
-        sums, design, moments = _sum_block(study.pilot, study.block, *arguments)
-    else:
-        sums, design, moments = study.rows.sum(_sum_chunk, study.examination.layout, *arguments)
+    sums, design, moments = pilot.sum(_sum_chunk, features, evaluate, mean is not None)
     blocks = features.split(sums)
     if mean is None:
         return Totals(blocks, design[0], moments[0, 0])
@@ -93,28 +111,17 @@ def sum_residuals(
 
 
 def _sum_chunk(
-    rows: Rows, layout: Expander, features: Features, evaluate: Evaluate, with_ones: bool
-) -> tuple[FeatureSums, Array, Array]:
-    return _sum_block(rows, layout.expand(rows), features, evaluate, with_ones)
-
-
-def _sum_block(
-    rows: Rows, block: DesignMatrix, features: Features, evaluate: Evaluate, with_ones: bool
+    rows: ExaminedRows, block: DesignMatrix, features: Features, evaluate: Evaluate, with_ones: bool
 ) -> tuple[FeatureSums, Array, Array]:
     values = evaluate(rows, block)
     if with_ones:
         values = np.vstack([values, np.ones(len(rows))])
     ends = [0, -1] if with_ones else [0]
     weighted = values * rows.weights
-    moments = values[ends] @ weighted.T
-    weighted = scaled(weighted, rows)
-    return features.sums(rows, weighted), block.project(weighted[ends]), moments
+    return features.sums(rows, weighted), block.project(weighted[ends]), values[ends] @ weighted.T
 
 
-def distance_to_fit(
-    study: Study, residuals: Residuals, projection: Projection, sums: Array
-) -> float:
+def distance_to_fit(pilot: Pilot, residuals: Residuals, sums: Array, leverages: Array) -> float:
     """Measure the design's scores: about one if nothing was fitted, and zero if all of it was."""
-    squares = (study.pilot.weights * residuals.roots[0][0]) ** 2 / study.pilot.cases
-    expected = projection.leverages(squares).sum()
-    return float(np.sum((projection.whitener @ sums) ** 2) / (expected or np.inf))
+    expected = leverages @ (pilot.rows.weights * residuals.roots[0][0] ** 2)
+    return residuals.projection.explained(sums) / float(expected or np.inf)

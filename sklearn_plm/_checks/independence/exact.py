@@ -1,11 +1,12 @@
 """The dependence statistics themselves, between residuals and covariates, as in Das and Ruidas."""
 
 import numpy as np
-from scipy import stats
 
-from sklearn_plm._checks.examination import PREDICTOR, Examination
-from sklearn_plm._checks.features import Members
+from sklearn_plm._checks.examination import Examination, Members
 from sklearn_plm._checks.findings import Findings
+from sklearn_plm._checks.residuals.variances import scale_of
+from sklearn_plm._checks.sample.thinning import in_fixed_order
+from sklearn_plm._likelihoods import ExponentialFamily
 from sklearn_plm._numerics.resampling import even_draws
 from sklearn_plm._numerics.rows import gather
 from sklearn_plm._typing import Array
@@ -13,21 +14,23 @@ from sklearn_plm.dependence._registry import STATISTICS
 
 # Statistics that compare every pair of rows do so only within blocks of about this many.
 _BLOCK_ROWS = 1_000
+_BISECTIONS = 20
 
 
 def measure_dependence(
     examination: Examination, statistic: str, residuals: str, joint: bool
 ) -> Findings:
     """Compute the statistic for each covariate, or for all as one vector. It has no p-value yet."""
-    rows, likelihood = gather(examination.rows).with_weight(), examination.likelihood
-    mean = likelihood.link.mean(rows.features[PREDICTOR])
+    rows = in_fixed_order(gather(examination.rows).with_weight())
+    likelihood, scale = examination.likelihood, scale_of(examination.likelihood, rows)
+    mean = likelihood.link.mean(rows.predictor)
     values, weights = rows.y - mean, rows.weights
     if examination.weighting == "precision":
         values, weights = values * np.sqrt(weights), np.ones(len(rows))
-    if residuals == "quantile" and likelihood.name == "gaussian":
+    if residuals == "quantile" and examination.is_additive:
         values = np.searchsorted(np.sort(values), values) / len(values)
     elif residuals == "quantile":
-        lower, upper = likelihood.quantile_interval(rows.y, mean, 1.0)
+        lower, upper = likelihood.quantile_interval(rows.y, mean, scale)
         values = lower + even_draws(len(rows)) * (upper - lower)
 
     columns = {
@@ -38,8 +41,8 @@ def measure_dependence(
     points = [np.column_stack([columns[name] for name in block]) for block in blocks]
     statistics = np.array([_measure(statistic, x, values, weights) for x in points])
     expected = None
-    if residuals == "raw" and likelihood.name != "gaussian":
-        outcomes, chances = _two_outcomes(likelihood.name, mean)
+    if residuals == "raw" and not examination.is_additive:
+        outcomes, chances = _two_outcomes(likelihood, mean, scale)
         twice = (outcomes - mean).ravel(), (chances * weights).ravel()
         expected = np.array([_measure(statistic, np.vstack([x, x]), *twice) for x in points])
     unknown = np.full(len(blocks), np.nan)
@@ -47,12 +50,19 @@ def measure_dependence(
     return Findings(blocks, statistics, unknown, unknown, total, np.nan, expected=expected)
 
 
-def _two_outcomes(likelihood: str, mean: Array) -> tuple[Array, Array]:
+def _two_outcomes(likelihood: ExponentialFamily, mean: Array, scale: float) -> tuple[Array, Array]:
     """Stand in for each row's fitted distribution by two outcomes, with their chances."""
-    if likelihood == "binomial":
+    if likelihood.has_classes:
         return np.array([[0.0], [1.0]]), np.array([1 - mean, mean])
     levels = (even_draws(len(mean), 0.25) + np.array([[0], [1]])) / 2
-    return stats.poisson.ppf(levels, mean), np.full((2, 1), 0.5)
+    step = mean + 10 * np.sqrt(scale * likelihood.variance(mean)) + 0 * levels
+    quantiles = np.zeros_like(step)
+    for _ in range(_BISECTIONS):
+        step /= 2
+        quantiles += step * (
+            likelihood.quantile_interval(quantiles + step, mean, scale)[1] < levels
+        )
+    return quantiles, np.full((2, 1), 0.5)
 
 
 def _standardise(values: Array) -> Array:

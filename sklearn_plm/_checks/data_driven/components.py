@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sklearn_plm._checks.directions import orthonormalise
-from sklearn_plm._checks.features import Features
-from sklearn_plm._checks.order_selection import Selection
-from sklearn_plm._checks.scores import BlockScore
+from sklearn_plm._checks.data_driven.order_selection import Selection
+from sklearn_plm._checks.scores.correction import BlockScore, corrected_scores
+from sklearn_plm._checks.scores.totals import Evidence
+from sklearn_plm._numerics.linalg import standardise_in_turn
 from sklearn_plm._typing import Array
+
+# A direction with less than this share of its variance left is one that the model already spans.
+_SPANNED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,7 @@ class Choices:
     @classmethod
     def make(
         cls,
-        features: Features,
-        scores: list[BlockScore],
+        evidence: Evidence,
         selection: Selection,
         residual_sum: tuple[float, float] | None = None,
     ) -> Choices:
@@ -44,9 +46,14 @@ class Choices:
         `residual_sum` is a sum of squares and its degrees of freedom, if the scores' covariances
         are known only up to a factor that it estimates.
         """
+        blocks, bins, scores = (
+            evidence.features.blocks,
+            evidence.pilot.bins,
+            corrected_scores(evidence),
+        )
         statistics, pvalues = np.full((2, len(scores)), np.nan)
         selected = []
-        for position, (members, block) in enumerate(zip(features.blocks, scores, strict=True)):
+        for position, (members, block) in enumerate(zip(blocks, scores, strict=True)):
             components, kept = orthonormalise(block)
             if block.clusters is not None:  # as in Hotelling's test
                 n_clusters = block.clusters.shape[1]
@@ -54,7 +61,7 @@ class Choices:
             elif residual_sum is not None:
                 components = _studentise(components, *residual_sum)
             count = len(components)
-            if count and len(members) == 1 and features.variables[members[0]].bins.levels is None:
+            if count and len(members) == 1 and bins[members[0]].levels is None:
                 count, statistics[position] = selection.choose(components)
                 pvalues[position] = selection.pvalue(statistics[position], len(components))
             elif count:
@@ -64,10 +71,15 @@ class Choices:
 
         # Bonferroni's rule, with all the pairs together counting as one block.
         tested = ~np.isnan(pvalues)
-        is_pair = np.array([len(members) > 1 for members in features.blocks], bool)
+        is_pair = np.array([len(members) > 1 for members in blocks], bool)
         n_pairs = np.sum(tested & is_pair)
         factor = (np.sum(tested & ~is_pair) + (n_pairs > 0)) * np.where(is_pair, n_pairs, 1)
         return cls(statistics, pvalues, np.minimum(pvalues * factor, 1), selected)
+
+
+def orthonormalise(block: BlockScore) -> tuple[Array, Array]:
+    """Standardise each score given the earlier ones. Return them, and which features gave them."""
+    return standardise_in_turn(block.score, block.covariance, _SPANNED * block.sizes)
 
 
 def _studentise(components: Array, sum_of_squares: float, freedom: float) -> Array:

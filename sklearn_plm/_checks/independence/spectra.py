@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_plm._checks.bins import Bins
+from sklearn_plm._checks.sample.bins import Bins
 from sklearn_plm._typing import Array
 
 _N_NODES = 48

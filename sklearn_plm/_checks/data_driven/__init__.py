@@ -1,0 +1,1 @@
+"""The data-driven efficient score test."""

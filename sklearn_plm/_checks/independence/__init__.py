@@ -1,0 +1,1 @@
+"""The test that residuals are independent of the covariates."""

@@ -1,0 +1,1 @@
+"""Features of the covariates, summed against residuals and corrected for the fit."""
