@@ -15,12 +15,14 @@ HERE = Path(__file__).parent
 # Each file of docs/results, with the script and the arguments that print it.
 STUDY = {
     "estimation": ["estimation.py", "coverage", "missing", "inference", "noise", "imse"],
+    "hard_fits": ["hard_fits.py"],
+    "bands": ["bands.py"],
     "table1": ["estimation.py", "table1"],
     "agreement": ["agreement.py"],
     "checks": ["checks.py"],
     "score_test": ["score_test.py"],
 }
-TIMINGS = {"speed": ["speed.py"], "scale": ["scale.py"], "dependence": ["dependence.py"]}
+TIMINGS = {name: [f"{name}.py"] for name in ("speed", "wide", "scale", "dependence")}
 
 if __name__ == "__main__":
     scripts = STUDY | TIMINGS
