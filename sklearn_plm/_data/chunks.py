@@ -30,7 +30,10 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of the user's data. If `is_finite`, no covariate is missing or infinite."""
+    """Some rows of the user's data. If `is_finite`, no covariate is missing or infinite.
+
+    `counts` and `blank_columns`, which had no value at all, tell why `usable_rows` left rows out.
+    """
 
     columns: dict[str, Column]
     size: int
@@ -39,6 +42,7 @@ class Chunk:
     groups: Column | None = None
     is_finite: bool = False
     counts: Counts = Counts()  # noqa: RUF009
+    blank_columns: tuple[str, ...] = ()
 
     def take(self, index: slice | Array, size: int) -> Chunk:
         """Return `size` of the rows."""
@@ -170,7 +174,8 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
         check_weights(chunk.weights)
     if chunk.groups is not None and chunk.groups.missing() is not None:
         raise ValueError("groups has missing values. Give every row a group.")
-    return replace(chunk, counts=counts)
+    blank_columns = tuple(name for name, mask in gaps.items() if mask.all())
+    return replace(chunk, counts=counts, blank_columns=blank_columns)
 
 
 def _refuse_gaps(

@@ -104,7 +104,7 @@ def learn(
     counts = Counts(*map(sum, zip(*(survey.counts for survey in surveys), strict=True)))
     filled = [survey for survey in surveys if survey.columns is not None]
     if not any(survey.n_observed for survey in surveys):
-        raise _no_rows(counts)
+        raise _no_rows(counts, chunks.collect(lambda chunk: chunk.blank_columns))
 
     factors, contrasts = {factor.key: factor for factor in known}, {}
     for factor in new:
@@ -132,9 +132,12 @@ def learn(
     )
 
 
-def _no_rows(counts: Counts) -> ValueError:
+def _no_rows(counts: Counts, blank_columns: list[tuple[str, ...]]) -> ValueError:
     if counts.zero_weight == counts.given > 0:
         return ValueError("sample_weight is zero for every row; some weights must be positive.")
+    for name in blank_columns[0]:
+        if all(name in names for names in blank_columns):
+            return ValueError(f"{name!r} is missing (NaN) in every row, so no row is left to fit.")
     return ValueError(
         f"No row has an observed outcome to fit. Of {counts.given} rows, {counts.incomplete} lack "
         f"a covariate and {counts.missing_outcome} more have NaN for the outcome."

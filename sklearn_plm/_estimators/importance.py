@@ -28,7 +28,8 @@ class Slopes:
             raise AttributeError(f"This {owner.__name__} has no coef_ until it is fitted.")
         asker = sys._getframe(1).f_globals.get("__name__", "")
         if asker.startswith(_READ_BY_COLUMN) and not _has_slope_per_column(model._fitted):
-            raise AttributeError(
+            # An AttributeError sends selectors to the importances, but SHAP would swallow it.
+            raise (TypeError if asker.startswith("shap.") else AttributeError)(
                 "coef_ does not follow the columns of X, because the model has a smooth, a factor "
                 "or a formula that reorders them. Use feature_importances_, or explain predict."
             )

@@ -161,7 +161,7 @@ class Expression:
 
     def _operand(self, column: Column) -> Any:
         """Return a copy of the values, because code may write to its input."""
-        if self.only_categorises and len(self.columns) == 1:
+        if self.only_categorises:
             return column
         if column.kind in TIMES and self.needs_times:
             times = pd.Series(restore(column.values, column.kind))
@@ -197,13 +197,13 @@ def column_name(node: ast.expr) -> str | None:
 @lru_cache(maxsize=4096)
 def compile_expression(source: str, scope: Scope) -> Expression:
     """Compile `source` for the names in `scope`."""
-    rewriter = _Rewriter(source, scope)
     tree = ast.parse(source, mode="eval").body
+    rewriter = _Rewriter(source, scope, _bound_names(tree))
     keeps_integers = all(map(_cannot_overflow, ast.walk(tree)))
     tree = rewriter.visit(tree)
     match tree:
         case ast.Call(ast.Name("C"), [first, *_]):
-            only_categorises = _is_column(first)
+            only_categorises = _is_column(first) and sum(map(_is_column, ast.walk(tree))) == 1
         case _:
             only_categorises = False
     return Expression(
@@ -214,13 +214,23 @@ def compile_expression(source: str, scope: Scope) -> Expression:
         tuple(rewriter.transforms),
         _is_column(tree),
         only_categorises,
-        rewriter.needs_series or bool(rewriter.used),
+        (rewriter.needs_series or bool(rewriter.used)) and not rewriter.needs_arrays,
         rewriter.needs_times or bool(rewriter.used),
         keeps_integers,
     )
 
 
-def _is_column(node: ast.expr) -> bool:
+def _bound_names(tree: ast.expr) -> set[str]:
+    """Return the variables of lambdas and comprehensions."""
+    names = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.arg(name) | ast.Name(name, ast.Store()):
+                names.add(name)
+    return names
+
+
+def _is_column(node: ast.AST) -> bool:
     match node:
         case ast.Subscript(ast.Name("_columns")):
             return True
@@ -265,19 +275,20 @@ _TIME_WORDS = ("dt", "between", "datetime64", "timedelta64", "Timestamp", "Timed
 class _Rewriter(ast.NodeTransformer):
     """Looks columns up by name, so that a column called C or np hides no function."""
 
-    def __init__(self, source: str, scope: Scope) -> None:
+    def __init__(self, source: str, scope: Scope, bound: set[str]) -> None:
+        self._bound = bound
         self._source, self._names, self._defined = source, scope.columns, dict(scope.defined)
         self.columns: dict[str, None] = {}
         self.used: dict[str, None] = {}
         self.transforms: list[tuple[type, CodeType]] = []
-        self.needs_series = self.needs_times = False
+        self.needs_series = self.needs_arrays = self.needs_times = False
 
     def _column(self, name: str) -> ast.expr:
         if name not in self._names:  # Python changes the Unicode form of names
             alike = [each for each in self._names if _as_name(each) == _as_name(name)]
             if len(alike) != 1:
                 hint = CONSTANTS.get(name) or near_miss(name, self._names)
-                if name != self._source:
+                if name != self._source and "There is" not in hint:
                     hint += " A value of your own goes in namespace=."
                 raise ValueError(f"The formula uses {name!r}, but X has no such column.{hint}")
             name = alike[0]
@@ -291,6 +302,12 @@ class _Rewriter(ast.NodeTransformer):
         return name in self._defined or name in NAMESPACE or hasattr(builtins, name)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self._bound:
+            if node.id in self._names:
+                raise ValueError(
+                    f"{self._source} gives a variable the name of a column. Rename it."
+                )
+            return node
         if node.id in self._names or node.id == self._source or not self._is_known(node.id):
             return self._column(node.id)
         return node
@@ -327,6 +344,10 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if (name := column_name(node)) is not None:
             return self._column(name)
+        if getattr(node.func, "attr", None) == "clip" and {"min", "max"} & {
+            keyword.arg for keyword in node.keywords
+        }:
+            self.needs_arrays = True  # only numpy's clip has those keywords
         if not isinstance(node.func, ast.Name):
             return self.generic_visit(node)
         function = node.func.id

@@ -158,8 +158,8 @@ def _from_numpy(name: str, values: Array) -> Column:
 
 def _from_pandas(name: str, array: Any) -> Column:
     dtype = array.dtype
-    if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):  # an Arrow dictionary
-        array = array.__arrow_array__().to_pandas().array
+    if isinstance(dtype, pd.ArrowDtype) and (dtype.kind in "mM" or _is_dictionary(dtype)):
+        return read_column(name, array.__arrow_array__().to_pandas(date_as_object=False))
     if isinstance(array, pd.Categorical):
         return _labelled(name, array.codes, array.categories.tolist(), "category", array.ordered)
     if isinstance(dtype, pd.SparseDtype):
@@ -171,8 +171,7 @@ def _from_pandas(name: str, array: Any) -> Column:
     if dtype.kind in _KINDS:
         return Column(name, array.to_numpy(float, na_value=np.nan), _KINDS[dtype.kind])
     if dtype.kind == "M":
-        zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
-        return _datetimes(name, array, zone)
+        return _datetimes(name, array, getattr(dtype, "tz", None))
     if pd.api.types.is_string_dtype(dtype):
         return _text(name, array)
     return _from_objects(name, np.asarray(array, dtype=object))
@@ -186,6 +185,8 @@ def _from_narwhals(name: str, series: nw.Series[Any]) -> Column:
         if not series.null_count():
             return Column(name, series.to_numpy(), "integer")
         return _integers(name, series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    if series.null_count() == len(series):
+        return Column(name, np.full(len(series), np.nan), "number")
     if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
         is_enum, series = isinstance(dtype, nw.Enum), series.cast(nw.String)
         levels = getattr(dtype, "categories", None) or sorted(
@@ -229,6 +230,10 @@ def _from_objects(name: str, values: Array) -> Column:
                 f"{name!r} holds a {each.__name__}; every argument must be a string or a number."
             )
     return _text(name, pd.Series(values, dtype=object).astype(str).mask(missing))
+
+
+def _is_dictionary(dtype: pd.ArrowDtype) -> bool:
+    return hasattr(dtype.pyarrow_dtype, "ordered")
 
 
 def _are_whole(decimals: Array) -> bool:

@@ -65,7 +65,7 @@ class Table:
             return False
         cells = data.ravel("K")
         parts = [cells[at : at + _CELLS_AT_ONCE] for at in range(0, len(cells), _CELLS_AT_ONCE)]
-        return not InMemory(parts, n_jobs).sum(_has_gap)
+        return not parts or not InMemory(parts, n_jobs).sum(_has_gap)
 
     def column(self, name: str) -> Column:
         """Read the column called `name`."""
@@ -94,6 +94,10 @@ class Table:
         )
 
 
+class _Unindexed(pd.DataFrame):
+    """A frame whose index is not the user's, and so says nothing about the order of its rows."""
+
+
 def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
     """Wrap `X`, without copying a frame or an array. Of Dask's, only the names are of use."""
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size):
@@ -119,12 +123,14 @@ def as_frame(X: Any) -> Any:
     if isinstance(X, pd.DataFrame) or is_dask(X) or sparse.issparse(X):
         return X
     if isinstance(X, Mapping):
-        return pd.DataFrame({name: _for_pandas(values) for name, values in X.items()})
+        has_index = any(isinstance(values, pd.Series) for values in X.values())
+        columns = {name: _for_pandas(values) for name, values in X.items()}
+        return pd.DataFrame(columns) if has_index else _Unindexed(columns)
     if isinstance(X, np.ndarray):
-        return pd.DataFrame(X) if X.dtype.names else X
+        return _Unindexed(X) if X.dtype.names else X
     if isinstance(X, list | tuple):
         are_records = X and (isinstance(X[0], Mapping) or hasattr(X[0], "_fields"))
-        return pd.DataFrame(list(X), dtype=object) if are_records else X
+        return _Unindexed(list(X), dtype=object) if are_records else X
     if nw.dependencies.is_into_dataframe(X):
         return X
     frame = nw.from_native(X, pass_through=True)
@@ -147,7 +153,7 @@ def check_index(**inputs: Any) -> None:
     indexes = [
         (name, data.index)
         for name, data in inputs.items()
-        if isinstance(data, pd.Series | pd.DataFrame)
+        if isinstance(data, pd.Series | pd.DataFrame) and not isinstance(data, _Unindexed)
     ]
     for (first, one), (second, other) in combinations(indexes, 2):
         if one is other or one.nlevels != other.nlevels or one.equals(other):

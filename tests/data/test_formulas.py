@@ -6,6 +6,8 @@ import patsy
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.base import clone
 
 from sklearn_plm import HomoscedasticLinearRegressor as Linear
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
@@ -31,6 +33,12 @@ pytestmark = pytest.mark.usefixtures("strict")
         "cr(age, df=4, constraints='center') + cc(chol, df=3, constraints='center')",
         "0 + te(cr(age, df=3), cr(chol, df=3))",
         "I(age > 50) + I(cp == 'typical') + I(abs(oldpeak) ** 2) + Q('chol') + old",
+        "I((age - 50).abs()) + chol.clip(upper=300) + I(cp.str.len() > 9) + I(cp > 'b')",
+        "I(cp.isin(['typical', 'atypical'])) + I(slope.map({'flat': 1}).fillna(0))",
+        "(age + chol + oldpeak) ** 2 - age:chol",
+        "(cp + slope) / age + (chol + oldpeak) : (sex + fbs) + 0 + 1",
+        "age.apply(lambda years: years // 10) + I(sum(each for each in [sex, fbs]))",
+        "-1 + age * (chol + oldpeak) + age",
         "1",
     ],
 )
@@ -153,6 +161,29 @@ def test_cyclic_smooth_wraps_around(base, backend):
         ("target ~ weight", "no such column"),
         ("outcome ~ age", "'outcome'"),
         ("target ~ .", "List each term"),
+        ("target ~ . - age", "dot does not stand for"),
+        ("target ~ age + age**2", r"I\(x\*\*2\)"),
+        ("target ~ age + age^2", r"I\(x\*\*2\)"),
+        ("target ~ I(age^2 + 1)", r"I\(x\*\*2\)"),
+        ("target ~ (age + chol)^2", r"\(a \+ b \+ c\)\*\*2"),
+        ("target ~ age*age", r"age\*age is just age"),
+        ("target ~ age - chol", r"removes chol.*I\(a - b\)"),
+        ("target ~ age/10", r"I\(age/10\)"),
+        ("target ~ age + 2", "2 is a number"),
+        ("target ~ age ~ chol", "only one ~"),
+        ("1 ~ age", "one outcome"),
+        ("target ~ age + (1|cp)", "random effect.*groups="),
+        ("target ~ (1 + age || cp)", "random effect"),
+        ("cbind(target, 1 - target) ~ age", "counts out of trials"),
+        ("target ~ factor(sex)", r"Write C\(g\)"),
+        ("target ~ as.factor(sex)", r"Write C\(g\)"),
+        ("target ~ I(sex == TRUE)", "Write True"),
+        ("target ~ mine(age)", "namespace="),
+        ("target ~ I(age > limit)", "namespace="),
+        ("target ~ I(cp.dt.month)", "pandas.to_datetime"),
+        ("target ~ I(age.rank())", "depends on the other rows"),
+        ("target ~ pd.cut(age, 3)", "depends on the other rows"),
+        ("target ~ age.where(age != 50, age.mean())", "depends on the other rows"),
         ("target ~ age +", "Cannot read the formula"),
         ("target + sex ~ age", "at most one outcome"),
         ("center(target) ~ age", "differ between folds"),
@@ -195,6 +226,77 @@ def test_cyclic_smooth_wraps_around(base, backend):
 def test_bad_formulas_name_the_cause(heart, formula, message):
     with pytest.raises(ValueError, match=message):
         Logistic(formula).fit(heart)
+
+
+def test_a_formula_of_many_terms():
+    names = [f"v{i}" for i in range(500)]
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(520, 500)), columns=names)
+    y, total = X @ np.arange(500), " + ".join(names)
+    assert_allclose(Linear(total).fit(X, y).coef_, np.arange(500), atol=1e-6)
+    assert_allclose(Linear(f"I({total})").fit(X, X.sum(axis=1)).coef_, 1)
+
+
+def test_namespace_is_cloned_and_pickled(heart):
+    namespace = {"knot": 55, "limit": 240, "size": 5, "squash": expit, "age": "a column wins"}
+    written = "I(chol > {}) ~ np.maximum(age - {}, 0) + center({}) + s(thalach, k={})"
+    model = Logistic(
+        written.format("limit", "knot", "squash(oldpeak)", "size"), namespace=namespace
+    )
+    model = pickle.loads(pickle.dumps(clone(model).fit(heart)))
+    expected = Logistic(written.format(240, 55, "1 / (1 + np.exp(-oldpeak))", 5)).fit(heart)
+    model.namespace["limit"] = model.namespace["knot"] = 0
+    assert_allclose(model.predict_proba(heart), expected.predict_proba(heart))
+    assert model.score(heart) == expected.score(heart)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "message"),
+    [
+        ({"lib": np}, "the module 'lib'"),
+        ({"s": 1}, "cannot use as a name"),
+        (["z"], "must be a dict"),
+        ({"z": np.arange(303)}, "depends on the other rows"),
+    ],
+)
+def test_bad_namespaces(heart, namespace, message):
+    with pytest.raises(ValueError, match=message):
+        Logistic("target ~ I(age + z)", namespace=namespace).fit(heart)
+
+
+def test_an_ordered_factor_keeps_its_order_on_new_rows(heart):
+    order = ["upsloping", "flat", "downsloping"]
+    graded = heart.astype({"slope": pd.CategoricalDtype(order, ordered=True)})
+    model = Linear("chol ~ I(slope > 'flat')").fit(graded)
+    means = heart.chol.groupby(heart.slope == "downsloping").transform("mean")
+    for table in graded, heart, heart.astype({"slope": "category"}):
+        assert_allclose(model.predict(table), means)
+    with pytest.raises(ValueError, match="categories must be ordered"):
+        model.fit(table)
+
+
+def test_dates_are_days_in_arithmetic_and_dates_elsewhere(heart):
+    heart["day"] = pd.Timestamp("1970-01-01") + pd.to_timedelta(heart.age, "D")
+    heart["start"] = pd.Timestamp("1970-01-11")
+    for timed, counted in [
+        ("np.log(day)", "np.log(age)"),
+        ("I((day - start).dt.days)", "age"),
+        ("I(day - pd.Timestamp('1970-01-05'))", "age"),
+        ("I(day > '1970-02-20')", "I(age > 50)"),
+    ]:
+        assert_allclose(*(Linear(f"chol ~ {term}").fit(heart).coef_ for term in (timed, counted)))
+
+
+def test_names_from_r_and_in_any_unicode_form(heart):
+    renamed = heart.rename(columns={"age": "Patient.Age", "sex": "se\u0301x"})
+    found = Linear("chol ~ Patient.Age + séx").fit(renamed)
+    assert_allclose(found.coef_, Linear("chol ~ age + sex").fit(heart).coef_)
+
+
+def test_clip_takes_numpys_keywords_too(heart):
+    hinges = (
+        Linear(f"chol ~ I((age - 50).clip({name}=0))").fit(heart) for name in ("min", "lower")
+    )
+    assert_allclose(*(model.coef_ for model in hinges))
 
 
 def test_te_of_plain_columns_is_not_taken_for_a_joint_smooth(base):
