@@ -66,13 +66,15 @@ class Chunk:
 class Request(NamedTuple):
     """The columns to read; whether there is an outcome; and its code, if a formula has it.
 
-    `outcome_in_parts` is that code as it runs on one partition of a table.
+    `outcome_in_parts` is that code as it runs on one partition of a table. `outcome_form` is
+    as in `read_outcome`.
     """
 
     columns: Sequence[str]
     has_outcome: bool = False
     outcome_code: str | None = None
     outcome_in_parts: str | None = None
+    outcome_form: str | None = None
 
 
 def read_chunks(
@@ -102,7 +104,8 @@ def split(
 ) -> list[Chunk]:
     """Read a table that is in memory."""
     check_index(X=table.data, y=y, sample_weight=sample_weight, groups=groups)
-    size, codes = table.n_rows, (request.outcome_code, request.outcome_in_parts)
+    size = table.n_rows
+    codes = request.outcome_code, request.outcome_in_parts, request.outcome_form
     whole = Chunk(
         {name: table.column(name) for name in request.columns},
         size,

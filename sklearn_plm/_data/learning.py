@@ -112,7 +112,9 @@ def learn(
         factors[factor.key] = _learn_levels(factor, parts).learn_columns(filled[0].columns)
         contrasts[factor.key] = getattr(parts[0], "contrast", None)
     name, n_events = filled[0].outcome_name, None
-    if classes is True:
+    if classes is True and filled[0].tally is None:  # counts of the two classes
+        classes = np.arange(2)
+    elif classes is True:
         tallies = [survey.tally for survey in filled if survey.n_observed]
         classes = binary_classes(name, tallies)
         n_events = count_events(tallies, classes[-1])
@@ -187,7 +189,7 @@ def _survey(
         chunk.counts,
         len(y.values),
         chunk.y.name,
-        Tally.of(y) if is_binary else None,  # type: ignore[arg-type]
+        Tally.of(y) if is_binary and y.values.ndim == 1 else None,  # type: ignore[arg-type]
         {name: _without_rows(column) for name, column in chunk.columns.items()},
         described,
         {key: Spread.of(values[key]) for key in spread_keys},  # type: ignore[arg-type]

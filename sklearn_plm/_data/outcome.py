@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from sklearn_plm._data.wide_outcome import check_form, joined, parts_of, split_outcome
 from sklearn_plm._formula.expressions import SUMMARIES
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import factor_of_code
@@ -29,20 +30,27 @@ from sklearn_plm._typing import Array
 _MOST_LABELS_SHOWN = 6
 
 
-def read_outcome(table: Table, y: Any, code: str | None, in_parts: str | None = None) -> Column:
+def read_outcome(
+    table: Table, y: Any, code: str | None, in_parts: str | None = None, form: str | None = None
+) -> Column:
     """Return `y`, or the value of the formula's `code`. If both exist they must agree.
 
-    If `table` is one partition of many, `in_parts` is the code as `with_summaries` gave it.
+    If `table` is one partition of many, `in_parts` is the code as `with_summaries` gave it. The
+    outcome may have several columns only in the given `form`, as `wide_outcome` describes.
     """
+    if code is not None:
+        check_form(code, form)
     if y is None:
         if code is None:
             raise ValueError(
                 "This estimator requires y to be passed, but the target y is None. Pass y, or "
                 "name the outcome left of the ~ in a formula."
             )
-        return _from_formula(table, code, in_parts)
+        return _in_form(_from_formula(table, code, in_parts), form)
     check_index(X=table.data, y=y)
-    if not isinstance(y, str) and shape_of(y := as_vector(y))[1:] == (1,):
+    if form and (parts := parts_of(y, table.n_rows)):
+        given = joined("y", parts, form)
+    elif not isinstance(y, str) and shape_of(y := as_vector(y))[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         frame = read_table(y)
@@ -50,9 +58,12 @@ def read_outcome(table: Table, y: Any, code: str | None, in_parts: str | None = 
         check_length("y", (frame.n_rows,), table.n_rows)
     else:
         given = read_vector("y", y, table.n_rows)
+    if code is not None and given.values.ndim == 1 and len(split_outcome(code)[1]) > 1:
+        raise ValueError(f"y has one column, but the formula's outcome {code} has several.")
+    given = _in_form(given, form)
     if code is None or not _can_read(code, table):
         return given
-    written = _from_formula(table, code, in_parts)
+    written = _in_form(_from_formula(table, code, in_parts), form)
     _check_agreement(given, written)
     # Cross-validation may hand over y as an array, while X still declares the classes' order.
     return written if written.kind == "category" and given.kind != "category" else given
@@ -88,9 +99,13 @@ def with_summaries(code: str, table: Table, gather: Callable[[tuple[str, ...]], 
     return ast.unparse(Filler().visit(ast.parse(code, mode="eval")))
 
 
+def _in_form(y: Column, form: str | None) -> Column:
+    return joined(y.name, [y], form) if form == "times" and y.values.ndim == 1 else y
+
+
 def _can_read(code: str, table: Table) -> bool:
     try:
-        return bool(_factor(table, code).columns)
+        return all(_factor(table, part).columns for part in split_outcome(code)[1])
     except ValueError:
         return False
 
@@ -112,6 +127,11 @@ def _complete_rows(table: Table, code: str) -> tuple[dict[str, Column], Array]:
 
 
 def _from_formula(table: Table, code: str, in_parts: str | None) -> Column:
+    form, codes = split_outcome(code)
+    if form:
+        filled = split_outcome(in_parts)[1] if in_parts else [None] * len(codes)
+        parts = [_from_formula(table, *pair) for pair in zip(codes, filled, strict=True)]
+        return joined(code, parts, form)
     factor = _factor(table, in_parts or code)
     if factor.code is None:
         return table.column(factor.name)
@@ -141,9 +161,9 @@ def _check_agreement(given: Column, written: Column) -> None:
         for c in (given, written)
     ]
     known = ~masks[0]
-    if (masks[0] != masks[1]).any() or (
-        given.take(known).labels() != written.take(known).labels()
-    ).any():
+    if (masks[0] != masks[1]).any() or not np.array_equal(
+        given.take(known).labels(), written.take(known).labels()
+    ):
         raise ValueError(
             f"y differs from {written.name!r}, the formula's outcome in X. Pass only one of them."
         )
@@ -221,7 +241,7 @@ def binary_classes(name: str, tallies: Sequence[Tally]) -> Array:
 def encode_outcome(y: Column, classes: Array | None) -> tuple[Array, Array | None]:
     """Return the outcome as numbers, zero where missing, and the mask of observed rows."""
     missing = y.missing()
-    if classes is None:
+    if classes is None or y.values.ndim > 1:
         if y.levels and len(y.values):
             raise not_a_number(y.name, y.levels)
         values = y.values.astype(float, copy=False)
@@ -236,4 +256,4 @@ def encode_outcome(y: Column, classes: Array | None) -> tuple[Array, Array | Non
         values = is_event.astype(float)
     if missing is None:
         return values, None
-    return np.where(missing, 0.0, values), ~missing
+    return np.where(missing, 0.0, values.T).T, ~missing

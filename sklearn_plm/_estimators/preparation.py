@@ -32,8 +32,10 @@ def prepare(
     """Encode the rows by the `known` factors and by those to learn, `extra` ones included."""
     terms, table = recipe.terms, inputs.table
     auxiliary = auxiliary_terms(table, recipe) if recipe.missing in MODELLED else Terms(())
+    if terms.sets:
+        raise ValueError(f"This model cannot take {terms.sets[0][0]}().")
     factors = distinct([*known, *terms.factors, *auxiliary.factors, *extra])
-    request = Request(columns_of(factors), True, recipe.outcome_code)
+    request = Request(columns_of(factors), True, recipe.outcome_code, None, recipe.outcome_form)
     for name in outcome_columns(recipe.outcome_code, table.names):
         if recipe.outcome_code == name and name in columns_of(terms.factors + auxiliary.factors):
             raise ValueError(f"The outcome {name!r} is also used as a covariate.")

@@ -30,7 +30,10 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A model's terms and its options for reading data. `classes` is as in `learn`."""
+    """A model's terms and its options for reading data.
+
+    `classes` is as in `learn`, and `outcome_form` as in `read_outcome`.
+    """
 
     terms: Terms
     outcome_code: str | None
@@ -43,6 +46,7 @@ class Recipe:
     has_copies: bool
     seed: int
     n_jobs: int | None
+    outcome_form: str | None = None
 
 
 @dataclass(frozen=True)

@@ -33,12 +33,15 @@ def split_formula(formula: str) -> tuple[str | None, tuple[Product, ...]]:
         raise ValueError(
             f"Cannot read the formula {formula!r}: {error}\n{syntax_hint(formula)}"
         ) from None
-    if left and (sum(map(len, left[0].terms)) != 1 or left[0].intercept is not None):
+    sizes = [len(term) for term in left[0].terms] if left else [1]
+    if sizes not in ([1], [1, 1]) or (left and left[0].intercept is not None):
         raise ValueError(
             f"The formula {formula!r} must have at most one outcome, left of the ~. Write "
             "arithmetic as I(a + b)."
         )
     outcome = left[0].terms[0][0] if left else None
+    if len(sizes) == 2:  # cases + controls
+        outcome = ast.unparse(ast.parse(f"({outcome}) + ({left[0].terms[1][0]})"))
     return outcome, ((),) * (right.intercept is not False) + tuple(right.terms)
 
 

@@ -46,13 +46,18 @@ class TermCall:
 
 @dataclass(frozen=True)
 class Terms:
-    """The right-hand side of a model. A linear term is a product of factors."""
+    """The right-hand side of a model. A linear term is a product of factors.
+
+    `sets` holds the arguments of ``strata()`` and of ``matched()``, by that name. They say which
+    rows are compared, and are not among the `factors`, as the predictor does not need them.
+    """
 
     linear: tuple[tuple[Factor, ...], ...]
     smooths: tuple[SmoothCall, ...] = ()
     offsets: tuple[Factor, ...] = ()
     has_intercept: bool = True
     others: tuple[TermCall, ...] = ()
+    sets: tuple[tuple[str, Factor], ...] = ()
 
     @property
     def factors(self) -> list[Factor]:
@@ -128,7 +133,7 @@ def _read_terms(formula: str, names: tuple[str, ...], namespace: Mapping[str, An
     def factor(node: ast.expr) -> Factor:
         return factor_of_code(ast.unparse(node), names, "term", namespace)
 
-    linear, smooths, offsets, others = [], [], [], []
+    linear, smooths, offsets, others, sets = [], [], [], [], []
     right = split_formula(formula)[1]
     for codes in filter(None, right):
         match ast.parse(codes[0], mode="eval").body, len(codes):
@@ -136,13 +141,19 @@ def _read_terms(formula: str, names: tuple[str, ...], namespace: Mapping[str, An
                 smooths.append(_read_smooth(call, names, namespace))
             case ast.Call(func=ast.Name(id="offset"), args=[argument], keywords=[]), 1:
                 offsets.append(factor_of_code(ast.unparse(argument), names, "number", namespace))
+            case ast.Call(func=ast.Name(id="strata" | "matched" as name)) as call, 1:
+                if call.keywords or not call.args:
+                    raise ValueError(f"Cannot read {codes[0]}. Write {name}(a) or {name}(a, b).")
+                for code in map(ast.unparse, call.args):
+                    sets.append((name, factor_of_code(code, names, "covariate", namespace)))
             case ast.Call(func=ast.Name(id=name)) as call, 1 if name in TERMS:
                 options = dict(_read_option(keyword, name, namespace) for keyword in call.keywords)
                 others.append(TermCall(name, codes[0], tuple(map(factor, call.args)), options))
             case _:
                 _refuse_special_products(codes)
                 linear.append(tuple(factor_of_code(c, names, "term", namespace) for c in codes))
-    return Terms(tuple(linear), _no_repeats(smooths), tuple(offsets), () in right, tuple(others))
+    parts = tuple(linear), _no_repeats(smooths), tuple(offsets)
+    return Terms(*parts, () in right, tuple(others), tuple(sets))
 
 
 def factor_of_code(
@@ -158,6 +169,11 @@ def factor_of_code(
 
 
 def _refuse_special_products(codes: tuple[str, ...]) -> None:
+    if any(code.startswith(("strata(", "matched(")) for code in codes):
+        raise ValueError(
+            f"{':'.join(codes)} multiplies strata() or matched() by another term. For a slope in "
+            "each stratum write x:C(g) + strata(g)."
+        )
     if len(codes) > 1 and any(code.startswith(("s(", "offset(")) for code in codes):
         raise ValueError(
             f"{':'.join(codes)} multiplies s() or offset() by another term. For a curve that "

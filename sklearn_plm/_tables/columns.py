@@ -65,7 +65,8 @@ class Column(NamedTuple):
         """Return a mask of the missing rows, or None if there are none."""
         if self.is_complete or (self.levels is None and self.values.dtype.kind != "f"):
             return None
-        mask = np.isnan(self.values) if self.levels is None else self.values < 0
+        mask: Any = np.isnan(self.values) if self.levels is None else self.values < 0
+        mask = mask if mask.ndim == 1 else mask.any(1)  # an outcome may have several columns
         return mask if mask.any() else None
 
     def labels(self) -> Array:

@@ -185,7 +185,7 @@ def test_cyclic_smooth_wraps_around(base, backend):
         ("target ~ pd.cut(age, 3)", "depends on the other rows"),
         ("target ~ age.where(age != 50, age.mean())", "depends on the other rows"),
         ("target ~ age +", "Cannot read the formula"),
-        ("target + sex ~ age", "at most one outcome"),
+        ("target + sex + cp ~ age", "at most one outcome"),
         ("center(target) ~ age", "differ between folds"),
         ("age + chol", "requires y"),
         ("target ~ target + age", "also used as a covariate"),
