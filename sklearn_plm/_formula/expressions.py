@@ -198,7 +198,7 @@ def column_name(node: ast.expr) -> str | None:
 def compile_expression(source: str, scope: Scope) -> Expression:
     """Compile `source` for the names in `scope`."""
     tree = ast.parse(source, mode="eval").body
-    rewriter = _Rewriter(source, scope, _bound_names(tree))
+    rewriter = _Rewriter(source, scope)
     keeps_integers = all(map(_cannot_overflow, ast.walk(tree)))
     tree = rewriter.visit(tree)
     match tree:
@@ -218,16 +218,6 @@ def compile_expression(source: str, scope: Scope) -> Expression:
         rewriter.needs_times or bool(rewriter.used),
         keeps_integers,
     )
-
-
-def _bound_names(tree: ast.expr) -> set[str]:
-    """Return the variables of lambdas and comprehensions."""
-    names = set()
-    for node in ast.walk(tree):
-        match node:
-            case ast.arg(name) | ast.Name(name, ast.Store()):
-                names.add(name)
-    return names
 
 
 def _is_column(node: ast.AST) -> bool:
@@ -275,8 +265,7 @@ _TIME_WORDS = ("dt", "between", "datetime64", "timedelta64", "Timestamp", "Timed
 class _Rewriter(ast.NodeTransformer):
     """Looks columns up by name, so that a column called C or np hides no function."""
 
-    def __init__(self, source: str, scope: Scope, bound: set[str]) -> None:
-        self._bound = bound
+    def __init__(self, source: str, scope: Scope) -> None:
         self._source, self._names, self._defined = source, scope.columns, dict(scope.defined)
         self.columns: dict[str, None] = {}
         self.used: dict[str, None] = {}
@@ -302,12 +291,6 @@ class _Rewriter(ast.NodeTransformer):
         return name in self._defined or name in NAMESPACE or hasattr(builtins, name)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id in self._bound:
-            if node.id in self._names:
-                raise ValueError(
-                    f"{self._source} gives a variable the name of a column. Rename it."
-                )
-            return node
         if node.id in self._names or node.id == self._source or not self._is_known(node.id):
             return self._column(node.id)
         return node

@@ -37,7 +37,6 @@ pytestmark = pytest.mark.usefixtures("strict")
         "I(cp.isin(['typical', 'atypical'])) + I(slope.map({'flat': 1}).fillna(0))",
         "(age + chol + oldpeak) ** 2 - age:chol",
         "(cp + slope) / age + (chol + oldpeak) : (sex + fbs) + 0 + 1",
-        "age.apply(lambda years: years // 10) + I(sum(each for each in [sex, fbs]))",
         "-1 + age * (chol + oldpeak) + age",
         "1",
     ],
