@@ -45,9 +45,9 @@ _PARAMETERS = """formula : str, optional
         Names or positions of further columns for the propensity and imputation models alone.
     weight_type : {"sampling", "frequency"}, default="sampling"
         Whether weights are inverse probabilities, of any scale, or counts of identical rows.
-    cov_type : {"auto", "model", "sandwich"}, default="auto"
-        "auto" is the sandwich under uneven sampling weights, groups, modelled missing outcomes,
-        and for counts.
+    cov_type : {"auto", "model", "sandwich", "cr1"}, default="auto"
+        "auto" is the sandwich, except for classes in a simple random sample. "cr1" is the
+        sandwich of Stata and statsmodels, which is too narrow with uneven groups.
     max_iter : int, default=100
         The most scoring steps.
     tol : float, default=0.01

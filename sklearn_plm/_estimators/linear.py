@@ -45,8 +45,9 @@ class HomoscedasticLinearRegressor(RegressionModel):
         Names or positions of further columns for the propensity and imputation models alone.
     weight_type : {"sampling", "frequency", "precision"}, default="sampling"
         Whether weights are inverse probabilities, counts of identical rows, or inverse variances.
-    cov_type : {"auto", "model", "sandwich"}, default="auto"
+    cov_type : {"auto", "model", "sandwich", "cr1"}, default="auto"
         "auto" is the sandwich under uneven sampling weights, groups or modelled missing outcomes.
+        "cr1" is the sandwich of Stata and statsmodels, which is too narrow with uneven groups.
     random_state : int or RandomState, optional
         Seeds the adaptive method's errors and a propensity classifier's folds. None acts as 0.
 
@@ -160,4 +161,4 @@ class HomoscedasticLinearRegressor(RegressionModel):
                 )
             rng = np.random.default_rng(recipe.seed)
         has_precisions = self.weight_type == "precision"
-        return least_squares(sample, layout, facts.cov_type != "model", has_precisions, rng)
+        return least_squares(sample, layout, facts.cov_type, has_precisions, rng)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn_plm._data.chunks import Chunk, check_weights
 from sklearn_plm._data.encoder import columns_of
 from sklearn_plm._estimators.state import FittedState
-from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._typing import Array
 
@@ -20,8 +20,8 @@ _STEP = 1e-5
 
 def average_effects(
     state: FittedState, X: Any, sample_weight: Any
-) -> tuple[list[str], Array, Array]:
-    """Return the names of the effects, their averages over `X` and their standard errors."""
+) -> tuple[list[str], Array, Contrasts]:
+    """Return the names of the effects, their averages over `X` and their uncertainty."""
     encoder, layout = state.encoder, state.fit.layout
     modelled = [factor for factor in encoder.factors if factor.key not in layout.offsets]
     numeric = columns_of(factor for factor in modelled if factor.levels is None)
@@ -43,11 +43,7 @@ def average_effects(
     if not weight:
         raise ValueError("X has no complete row with a positive weight to average over.")
     averages = totals / weight
-    return (
-        names,
-        averages[:, 0],
-        state.fit.standard_errors(DesignMatrix.from_dense(averages[:, 1:].T)),
-    )
+    return names, averages[:, 0], Contrasts.of(state.fit, averages[:, 1:])
 
 
 def _totals(

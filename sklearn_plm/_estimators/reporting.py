@@ -12,7 +12,9 @@ from sklearn_plm._data.outcome import encode_outcome, read_outcome
 from sklearn_plm._estimators import state
 from sklearn_plm._estimators.base import BaseModel
 from sklearn_plm._estimators.marginal import average_effects
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._inference.contrasts import Contrasts, limits_of
+from sklearn_plm._inference.fit import Fit
+from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.model_summary import summarise
 from sklearn_plm._reports.summary import Summary
@@ -53,7 +55,8 @@ class ReportingModel(BaseModel):
         -------
         DataFrame
             A row for each test, with the chi-squared ``statistic``, its ``df`` and ``pvalue``.
-            Where intervals use the t law, the p-value uses the F law.
+            Where intervals use the t law, the p-value uses the F law. Only what the data
+            determine is tested, so a level with no rows lowers ``df``.
         """
         return tables.wald_tests(self._fitted.fit, term)
 
@@ -76,10 +79,16 @@ class ReportingModel(BaseModel):
 
     def _interval(self, X: Any, confidence_level: float, noise: Array | float) -> pd.DataFrame:
         fit = self._fitted.fit
-        critical = tables.critical_value(confidence_level, fit.dof)
-        estimate, error = np.asarray(self._state.for_each_row(X, state.predictor_and_error)).T
-        margin = critical * np.sqrt(error**2 + noise)
-        limits = {"mean": estimate, "lower": estimate - margin, "upper": estimate + margin}
+        check_between("confidence_level", confidence_level, 0, 1)
+        parts = np.asarray(self._state.for_each_row(X, _predictor_and_uncertainty))
+        estimate, shift, error, dof = parts.T
+        # A new row's noise has all the residuals' degrees of freedom (Welch).
+        variance = error**2 + noise
+        if np.any(noise) and fit.support:
+            dof = np.minimum(variance**2 / (error**4 / dof + noise**2 / fit.dof), fit.dof)
+        margin = tables.critical_value(confidence_level, dof if fit.support else fit.dof)
+        lower, upper = limits_of(estimate, shift, margin * np.sqrt(variance))
+        limits = {"mean": estimate, "lower": lower, "upper": upper}
         return pd.DataFrame(
             {name: fit.likelihood.link.mean(values) for name, values in limits.items()},
             X.index if isinstance(X, pd.DataFrame) else None,
@@ -107,8 +116,7 @@ class ReportingModel(BaseModel):
         DataFrame
             The columns ``effect, se, statistic, pvalue, lower, upper``.
         """
-        names, effects, errors = average_effects(self._fitted, X, sample_weight)
-        table = tables.wald(names, effects, errors, self._state.fit.dof, confidence_level)
+        table = tables.wald(*average_effects(self._fitted, X, sample_weight), confidence_level)
         return table.rename(columns={"coef": "effect"})
 
     def residuals(self, X: Any, y: Any = None, kind: str = "response") -> Array:
@@ -192,3 +200,10 @@ class ReportingModel(BaseModel):
         if observed is not None:
             outcome[~observed] = np.nan
         return outcome, fitted.for_each_row(X, state.mean)
+
+
+def _predictor_and_uncertainty(fit: Fit, features: state.Features, size: int) -> Array:
+    """Return columns of the linear predictor, and of its shift, error and degrees of freedom."""
+    rows = Contrasts(fit, fit.layout.design(features, size))
+    estimate = rows.gradients.dot(fit.raw_coef) + fit.layout.offset(features)
+    return np.column_stack([estimate, rows.shifts, rows.errors, rows.dof])

@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from sklearn_plm._inference.band_covariance import band_covariance
-from sklearn_plm._inference.fit import Aliasing, CurveFindings, Fit
+from sklearn_plm._inference.band_covariance import band_moments
+from sklearn_plm._inference.fit import Aliasing, CurveFindings, CurveTest, Fit
 from sklearn_plm._inference.profile import skewness_of
-from sklearn_plm._inference.sandwich import corrected_meat
-from sklearn_plm._inference.smooth_tests import components, directions_of
+from sklearn_plm._inference.sandwich import Sandwich, sandwich_of
+from sklearn_plm._inference.smooth_tests import Evidence, curve_tests
+from sklearn_plm._inference.support import Support
 from sklearn_plm._inference.uncertainty import Uncertainty
 from sklearn_plm._likelihoods import ExponentialFamily
+from sklearn_plm._likelihoods.likelihood import Batch
 from sklearn_plm._numerics.deferred import Deferred
+from sklearn_plm._numerics.linalg import solve
 from sklearn_plm._numerics.rows import Rows
-from sklearn_plm._solver.dispersion import dispersion_of
+from sklearn_plm._solver.dispersion import dispersion_of, is_scale_estimated
+from sklearn_plm._solver.meat import scores_at
 from sklearn_plm._solver.partialling import unexplained_by
 from sklearn_plm._solver.penalised import PenalisedFit
 from sklearn_plm._solver.problem import Problem
+from sklearn_plm._solver.roughest import roughest_penalty
 from sklearn_plm._solver.separation import Separation
 from sklearn_plm._solver.stages import Solution
 from sklearn_plm._typing import Array
 
+# In the predictor, for the derivative of the score.
+_STEP = 1e-5
+
 
 def infer(solution: Solution, separation: Separation | None, cov_type: str) -> Fit:
     """Report a `solution`, with the model's own covariance or a sandwich."""
-    sandwich = cov_type != "model"
     first, last = solution.penalised, solution.targeting
     problem, coordinates, gram = first.problem, first.coordinates, first.point.expansion.gram
     sample, likelihood, readout = problem.sample, problem.likelihood, coordinates.readout
@@ -38,55 +44,94 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
     dispersion = dispersion_of(problem, last.moments, edf, first.objective.dispersion.dependence)
     scale = dispersion.of_outcome
 
-    meat = scale * gram
-    if sandwich:
-        meat = coordinates.reduce(
-            corrected_meat(problem, solution.raw, solution.raw_influence, edf)
-        )
+    sandwich = None if cov_type == "model" else _sandwich(solution, cov_type, edf, scale)
+    meat = sandwich.meat if sandwich else scale * gram
     separated = separation.is_lost(readout) if separation else np.zeros(len(readout), bool)
-    uncertainty = Uncertainty.of(solution, meat, dispersion, readout[separated & sandwich])
+    uncertainty = Uncertainty.of(solution, meat, dispersion, readout[separated & bool(sandwich)])
+    roughest = roughest_penalty(first)
+    raw_covariance, raw_shift = band_moments(first, uncertainty, roughest)
+    dof = max(sample.n - edf, 1.0) if is_scale_estimated(problem, edf) else np.inf
+    dof = sample.design_dof if sample.n_groups else dof
+    support = sandwich and sandwich.support
 
     coef = readout @ last.coef[rigid]
     coef[0] += coordinates.origin[0]
-    # Takeuchi's count of parameters, which is the edf unless the rows are weighted or clustered.
-    n_parameters = np.vdot(influence, meat) / scale if sandwich else edf
+    n_parameters = edf
+    if sandwich and (sample.is_complex or not likelihood.has_scale):
+        n_parameters = np.vdot(influence, meat) / scale  # Takeuchi's count
     misfit = likelihood.minus_twice_log_likelihood(last.loss, sample.constants[1], sample.n)
-    deviance, dof = last.loss + sample.constants[0], max(sample.n - edf, 1.0)
+    deviance = last.loss + sample.constants[0]
     return Fit(
         layout=problem.layout,
         likelihood=likelihood,
         raw_coef=solution.raw,
-        raw_covariance=band_covariance(solution, uncertainty),
+        raw_covariance=raw_covariance,
         whitening=None,
         coef=coef,
         covariance=uncertainty.of_combinations(readout),
         aliasing=_aliasing(first),
         separated=separated,
         separating=_separating(first, separation) if separation else (),
-        dof=sample.n_groups - 1 if sample.n_groups else np.inf if problem.is_scale_known else dof,
+        dof=dof,
         scale=scale,
         edf=edf,
         deviance=deviance,
         aic=misfit + 2 * (n_parameters + likelihood.has_scale),
-        curves=_curve_findings(solution, leverages, meat),
+        curves=_curve_findings(solution, leverages, _tests(solution, meat, support, roughest, dof)),
         n_iter=first.n_iter,
         converged=first.converged and last.converged,
         skewness=skewness_of(first, bool(separation and separation.is_complete))
         if problem.reduces_bias
         else None,
         offset_misfit=_offset_misfit(problem, likelihood, deviance),
+        support=support
+        and Deferred(lambda: support.value.mapped(coordinates.transform @ influence)),
+        raw_shift=raw_shift,
     )
+
+
+def _sandwich(solution: Solution, cov_type: str, edf: float, scale: float) -> Sandwich:
+    """Estimate the covariance of the score, in the solver's coordinates."""
+    first = solution.penalised
+    problem, coordinates = first.problem, first.coordinates
+    likelihood, about = problem.likelihood, coordinates.raw(first.last_pass.coef)
+    # Leverages take the working weights that the inverse has, so that none exceeds one.
+    scores = problem.batches.map(scores_at, likelihood, solution.raw, about)
+    inverse = coordinates.expand(first.objective.inverse)
+    options = cov_type, scale, not likelihood.has_scale
+    meat, support = sandwich_of(problem, scores, inverse, edf, *options)
+    meat = coordinates.reduce(meat)
+    if not likelihood.is_newton:  # so that the bread is the observed information
+        excess = coordinates.reduce(
+            problem.batches.sum(_excess_curvature, likelihood, solution.raw)
+        )
+        change = np.eye(len(meat)) + excess @ solution.linearised[0]
+        meat = solve(change, solve(change, meat).T)
+    return Sandwich(meat, Deferred(lambda: support.value.mapped(coordinates.transform.T)))
+
+
+def _excess_curvature(batch: Batch, likelihood: ExponentialFamily, raw: Array) -> Array:
+    """Return the observed information less the expected: each residual times its gain's slope."""
+    rows, predictor = batch.rows, batch.predictor(raw)
+    below, at, above = (
+        likelihood.working(predictor + step, rows.y, rows.weights) for step in (-_STEP, 0, _STEP)
+    )
+    excess = (rows.y - at.mean) * (below.gain - above.gain) / (2 * _STEP)
+    return batch.design.cross(batch.design, excess)
 
 
 def _aliasing(fit: PenalisedFit) -> Aliasing:
     """Say which reported coefficients and curves have no estimate of their own."""
     coordinates, combinations = fit.coordinates, fit.coordinates.combinations
     curves = zip(fit.problem.layout.curve_labels, coordinates.spans, strict=True)
+    n_curve_columns = sum(term.size for term in fit.problem.layout.penalised)
     return Aliasing.of(
         coordinates.readout,
-        [combination[: coordinates.n_rigid] for combination in combinations],
+        combinations,
         [slope + 1 for slope in coordinates.dropped],
         [label for label, span in curves if any(each[span].any() for each in combinations)],
+        coordinates.transform[-n_curve_columns:] if n_curve_columns and combinations else None,
+        len(fit.problem.determined),
     )
 
 
@@ -103,28 +148,46 @@ def _separating(fit: PenalisedFit, separation: Separation) -> tuple[str, ...]:
     return tuple(compress(layout.names + layout.curve_labels, is_blamed))
 
 
-def _curve_findings(solution: Solution, leverages: Array, meat: Array) -> CurveFindings:
+def _tests(
+    solution: Solution,
+    meat: Array,
+    support: Deferred[Support] | None,
+    roughest: Deferred[Array],
+    dof: float,
+) -> Deferred[list[CurveTest]]:
+    """Test each curve. The others take the `roughest` penalty, so that little of them is left."""
+    first, coef = solution.penalised, solution.targeting.coef
+    (start, (gram, score, *_), _), scale = first.point, first.objective.dispersion.of_rows
+    terms = first.problem.layout, first.coordinates, first.penalties
+
+    def tests() -> list[CurveTest]:
+        if not terms[0].penalised:
+            return []
+        sums = (moments := score + gram @ start), moments - gram @ coef
+        evidence = Evidence(
+            gram, roughest.value, *sums, meat, support.value if support else None, dof, scale
+        )
+        return list(curve_tests(evidence, *terms))
+
+    return Deferred(tests)
+
+
+def _curve_findings(
+    solution: Solution, leverages: Array, tests: Deferred[list[CurveTest]]
+) -> CurveFindings:
     first, p = solution.penalised, solution.penalised.coordinates.n_slopes
-    objective, spans, (gram, score, *_) = (
-        first.objective,
-        first.coordinates.spans,
-        first.point.expansion,
-    )
+    objective, spans = first.objective, first.coordinates.spans
     if solution.partialling:
         unexplained = solution.partialling.unexplained
     else:  # under the outcome's smoothing, the inverse holds what is left of each column
         left = objective.inverse[:, :p] @ np.linalg.pinv(objective.inverse[:p, :p], hermitian=True)
         unexplained = unexplained_by(first, left) if spans else np.ones(p)
-    moments = score + gram @ first.point.coef
-    sums = np.array([moments, moments - gram @ solution.targeting.coef])
-    scores = partial(components, gram, objective.penalty, meat, objective.dispersion.of_rows, sums)
-    penalties = first.penalties
     return CurveFindings(
         parameters=np.concatenate([[], *objective.smoothing]),
         edf=np.array([leverages[span].sum() for span in spans]),
         sizes=np.array([span.stop - span.start for span in spans]),
         unexplained=unexplained,
-        components=Deferred(lambda: list(map(scores, directions_of(penalties, spans)))),
+        tests=tests,
     )
 
 

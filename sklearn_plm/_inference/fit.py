@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sklearn_plm._inference.support import Support
 from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.linalg import solve
 from sklearn_plm._terms.layout import Layout
 from sklearn_plm._typing import Array
+
+# Of a sum's terms: what rounding leaves of zero, and what a near dependence does.
+EXACT_SLACK, ROUGH_SLACK = 1e-5, 0.1
 
 
 @dataclass(frozen=True)
@@ -26,11 +33,18 @@ class Aliasing:
         The reported coefficients that are held at zero.
     curves : tuple of str
         The curves involved.
+    combinations : array
+        Each row is a change that the rows cannot see: in the reported coefficients, and then in
+        the curves' raw ones.
+    slack : array
+        For each, the share of its terms below which a gradient's product with it counts as zero.
     """
 
     involved: Array
     dropped: tuple[int, ...]
     curves: tuple[str, ...]
+    combinations: Array
+    slack: Array
 
     @classmethod
     def of(
@@ -39,13 +53,48 @@ class Aliasing:
         combinations: Sequence[Array],
         dropped: Sequence[int],
         curves: Sequence[str] = (),
+        to_curves: Any = None,
+        n_rough: int = 0,
     ) -> Aliasing:
-        """Find the rows of `readout` that change along some invisible combination."""
-        involved = np.zeros(len(readout), bool)
-        involved[list(dropped)] = True
-        for combination in combinations:
-            involved |= abs(readout @ combination) > 1e-5 * (abs(readout) @ abs(combination))
-        return cls(involved, tuple(map(int, dropped)), tuple(curves))
+        """Convert the solver's `combinations`, of which the first may hold only roughly."""
+        n_rigid = readout.shape[1]
+        if not combinations:
+            return cls(
+                np.zeros(len(readout), bool), (), (), np.empty((0, len(readout))), np.empty(0)
+            )
+        whole = np.array(combinations)
+        rigid = whole[:, :n_rigid]
+        changes = rigid @ readout.T
+        changes *= abs(changes) > EXACT_SLACK * (abs(rigid) @ abs(readout).T)
+        constant = [at for at in dropped if not changes[:, at].any()]  # such a column has no unit
+        changes = np.vstack([changes, np.eye(len(readout))[constant]])
+        involved = np.count_nonzero(changes, axis=0) > 0
+        if to_curves is not None:
+            changes = np.hstack(
+                [changes, np.pad((to_curves @ whole.T).T, [(0, len(constant)), (0, 0)])]
+            )
+        slack = np.where(np.arange(len(changes)) < n_rough, ROUGH_SLACK, EXACT_SLACK)
+        return cls(involved, tuple(map(int, dropped)), tuple(curves), changes, slack)
+
+
+class CurveTest(NamedTuple):
+    """The test of one curve, or of whether several differ.
+
+    Attributes
+    ----------
+    nonlinear_pvalue, residual_pvalue : float
+        For a straight line, and for no pattern left in the residuals.
+    most_bend : float
+        An upper limit for the curve's bends, as a share of its straight part.
+    """
+
+    label: str
+    statistic: float
+    df: float
+    pvalue: float
+    nonlinear_pvalue: float = np.nan
+    residual_pvalue: float = np.nan
+    most_bend: float = np.nan
 
 
 @dataclass(frozen=True)
@@ -60,16 +109,15 @@ class CurveFindings:
         Each curve's effective degrees of freedom, and the most that it could have.
     unexplained : array
         The share of each linear column's variance that the smooth covariates leave.
-    components : Deferred list of array
-        For each curve, two rows of independent standard scores along its directions, from the
-        smoothest: of the outcome, and of the residuals.
+    tests : Deferred list of CurveTest
+        In the order of the table.
     """
 
     parameters: Array
     edf: Array
     sizes: Array
     unexplained: Array
-    components: Deferred[list[Array]]
+    tests: Deferred[list[CurveTest]]
 
 
 @dataclass(frozen=True)
@@ -90,13 +138,20 @@ class Fit:
     separating : tuple of str
         The columns and curves that cause it.
     dof : float
-        The degrees of freedom for t intervals; infinite for normal ones.
+        The degrees of freedom for t intervals, or the most that a sandwich can have; infinite
+        for normal ones.
     scale, edf, deviance, aic : float
         The dispersion, the total effective degrees of freedom, and two measures of fit.
     skewness : array or None
         If Firth's adjustment was made, the `skewness_of` each entry of `coef`.
     offset_misfit : float
         The deviance, over that of an intercept with no offset. Zero if there is no offset.
+    support : Deferred Support or None
+        What a sandwich rests on, in the coordinates of `raw_covariance`.
+    raw_shift : Deferred array or None
+        From `raw_coef` to the centre of the intervals, which is a rougher fit.
+    variance_pvalue : float
+        For errors of one variance, if the covariance assumes that.
     """
 
     layout: Layout
@@ -119,6 +174,9 @@ class Fit:
     converged: bool = True
     skewness: Array | None = None
     offset_misfit: float = 0.0
+    support: Deferred[Support] | None = None
+    raw_shift: Deferred[Array] | None = None
+    variance_pvalue: float = np.nan
 
     @property
     def names(self) -> list[str]:
@@ -135,8 +193,33 @@ class Fit:
         """Which entries of `coef` only mark where the iteration stopped."""
         return self.separated & (not self.is_bias_reduced)
 
-    def standard_errors(self, contrasts: DesignMatrix) -> Array:
-        """Return the standard error of each row of `contrasts` times the raw coefficients."""
-        if self.whitening is not None:
-            contrasts = contrasts.times(self.whitening)
-        return np.sqrt(contrasts.quadratic_form(self.raw_covariance.value).clip(0))
+    @cached_property
+    def _to_raw(self) -> Array:
+        """The map from `coef` to the raw coefficients."""
+        slopes, centres = self.layout.slope_map()
+        if not self.layout.has_intercept:
+            return slopes
+        slopes[0] = centres
+        return np.hstack([np.eye(len(slopes), 1), slopes])
+
+    @cached_property
+    def readout(self) -> Array:
+        """The gradient of each entry of `coef` by the raw coefficients."""
+        slopes, centres = self.layout.slope_map()
+        rows = solve(slopes.T @ slopes, slopes.T)
+        if not self.layout.has_intercept:
+            return rows
+        return np.vstack([np.eye(1, len(slopes)) - centres @ rows, rows])
+
+    @cached_property
+    def invisible(self) -> Array:
+        """The `Aliasing.combinations`, in the raw coefficients."""
+        reported, curves = np.hsplit(self.aliasing.combinations, [len(self.coef)])
+        raw = reported @ self._to_raw.T
+        raw *= abs(raw) > 1e-9 * (abs(reported) @ abs(self._to_raw).T)
+        raw[:, raw.shape[1] - curves.shape[1] :] += curves
+        return raw
+
+    def standard_errors(self, whitened: DesignMatrix) -> Array:
+        """Return the standard error of each row times the coefficients of `raw_covariance`."""
+        return np.sqrt(whitened.quadratic_form(self.raw_covariance.value).clip(0))

@@ -9,11 +9,13 @@ from scipy import linalg
 
 from sklearn_plm._inference.adaptive import adaptive_fit
 from sklearn_plm._inference.fit import Aliasing, Fit
-from sklearn_plm._inference.sandwich import corrected_meat
+from sklearn_plm._inference.sandwich import Sandwich, sandwich_of
 from sklearn_plm._likelihoods import Gaussian
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.linalg import triangle_of
+from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows, gather
+from sklearn_plm._solver.meat import Scores, scores_at
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.sample import Sample
 from sklearn_plm._terms.layout import Layout
@@ -38,7 +40,7 @@ class _Triangle:
 def least_squares(
     sample: Sample,
     layout: Layout,
-    sandwich: bool,
+    cov_type: str,
     has_precisions: bool,
     rng: np.random.Generator | None = None,
 ) -> Fit:
@@ -66,16 +68,19 @@ def least_squares(
         score = problem.batches.sum(GAUSSIAN.expansion, transform @ coef).score
         coef[kept] += inverse @ (score @ whitening)  # one step of iterative refinement
     scale = squares / dof if dof > 0 else np.nan
-    covariance = scale * np.eye(rank)
-    if sandwich and dof > 0:
-        covariance = corrected_meat(problem, transform @ coef, np.eye(rank), rank, whitening)
+    covariance, support = scale * np.eye(rank), None
+    if cov_type != "model" and dof > 0:
+        scores = problem.batches.map(scores_at, GAUSSIAN, transform @ coef)
+        covariance, support = _sandwich(
+            problem, scores, whitening, _is_ill(triangle), cov_type, scale
+        )
     if rng is not None:
         start = triangle[:rank, :rank] @ coef[kept]
         estimate, covariance = adaptive_fit(*_gather(sample, layout, whitening, start), rng)
         coef[kept] += inverse @ estimate
         squares += estimate @ estimate
 
-    n_parameters = np.trace(covariance) / scale if sandwich and scale > 0 else rank
+    n_parameters = np.trace(covariance) / scale if support and scale > 0 else rank
     misfit = GAUSSIAN.minus_twice_log_likelihood(squares, 0.0, n)
     if has_precisions:  # each row's density has a variance of its own
         misfit -= sample.rows.sum(lambda rows: np.log(rows.weights).sum())
@@ -90,11 +95,31 @@ def least_squares(
         aliasing=aliasing,
         separated=np.zeros(len(coef), bool),
         separating=(),
-        dof=sample.n_groups - 1 if sample.n_groups else dof,
+        dof=sample.design_dof if sample.n_groups else dof,
         scale=scale,
         edf=rank,
         deviance=squares,
         aic=misfit + 2 * (n_parameters + 1),
+        support=support,
+    )
+
+
+def _sandwich(
+    problem: Problem,
+    scores: Partitions[Scores],
+    whitening: Array,
+    is_ill: bool,
+    cov_type: str,
+    scale: float,
+) -> Sandwich:
+    """Return that of the orthonormal design. Raw sums are faster, unless they lose the digits."""
+    options = (rank := whitening.shape[1]), cov_type, scale, False
+    if is_ill:
+        scores = scores.map(lambda each: each._replace(design=each.design.times(whitening)))
+        return sandwich_of(problem, scores, np.eye(rank), *options, is_raw=False)
+    meat, support = sandwich_of(problem, scores, whitening @ whitening.T, *options)
+    return Sandwich(
+        whitening.T @ meat @ whitening, Deferred(lambda: support.value.mapped(whitening.T))
     )
 
 

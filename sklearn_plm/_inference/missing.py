@@ -55,9 +55,8 @@ def _fit(
     sample = Sample.of(rows, likelihood)
     is_scale_known = not (likelihood.has_scale or likelihood.may_overdisperse)
     solution = solve(Problem(sample, layout, likelihood, "reml", is_scale_known, partial_out))
-    return Auxiliary(
-        layout, likelihood, solution.raw, solution.raw_influence * sample.weight_factor
-    )
+    grown, influence = solution.penalised.problem.layout, solution.raw_influence
+    return Auxiliary(grown, likelihood, solution.raw, influence * sample.weight_factor)
 
 
 def _observed_as_outcome(rows: Rows) -> Rows:

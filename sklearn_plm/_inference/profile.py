@@ -65,7 +65,7 @@ def root_at(skewness: Any, distance: Any) -> Array:
     )
 
 
-def reach_of(skewness: Array, root: float) -> Array:
+def reach_of(skewness: Array, root: Array) -> Array:
     """Return how many standard errors away `root_at` is `root`, on the flat side."""
     level = 1 + (skewness * root) ** 2 / 2
     return (level + special.lambertw(-np.exp(-level)).real) / abs(skewness)

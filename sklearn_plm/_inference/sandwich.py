@@ -1,17 +1,277 @@
-"""The sandwich's middle, corrected for what the fit took out of the residuals."""
+"""The sandwich's middle, corrected for what the fit took out of the residuals.
 
-from sklearn_plm._solver.meat import meat
+That is CR2 (Bell and McCaffrey, 2002). A cluster with information G has its total score multiplied
+by (I − GB)^(−1/2), where B is the inverse of the whole penalised information.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from sklearn_plm._inference.support import (
+    BLIND_LEVERAGE,
+    LEAST_KEPT_LEVERAGE,
+    MOST_KEPT_CLUSTERS,
+    Pieces,
+    Support,
+    kept_of,
+    largest,
+    pool_sums,
+)
+from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
+from sklearn_plm._numerics.deferred import Deferred
+from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._solver.meat import Scores, ScoreSums
 from sklearn_plm._solver.problem import Problem
+from sklearn_plm._solver.sample import Sample
 from sklearn_plm._typing import Array
 
+# Below this leverage, the first term of the root's series is right to a thousandth.
+_SLIGHT_LEVERAGE = 0.05
 
-def corrected_meat(
-    problem: Problem, raw: Array, influence: Array, edf: float, whitening: Array | None = None
-) -> Array:
-    """Apply the leverage correction HC3 to independent rows, and Stata's CR1 to clusters."""
-    sample = problem.sample
-    if not (groups := sample.n_groups):
-        return meat(problem, raw, influence, whitening)
-    cases = max(sample.n, sample.n_rows)
-    factor = groups / (groups - 1) * (cases - 1) / max(cases - edf, 1)
-    return factor * meat(problem, raw, None, whitening)
+
+class Sandwich(NamedTuple):
+    """The covariance of the score, and what that estimate rests on."""
+
+    meat: Array
+    support: Deferred[Support]
+
+
+@dataclass(frozen=True)
+class _Hat:
+    """What the fit takes out of the residuals.
+
+    Attributes
+    ----------
+    inverse : array
+        B.
+    noise : array or None
+        Under sampling weights, the covariance of the coefficients, which B then is not.
+    is_corrected : bool
+        Whether scores are to be inflated.
+    """
+
+    inverse: Array
+    noise: Array | None
+    is_corrected: bool
+
+    def spreads(self, scores: Scores) -> Array:
+        """Return each row's variance over its information."""
+        rows = scores.rows
+        return np.ones(len(rows)) if self.noise is None else rows.weights / rows.cases
+
+    def inflation(self, leverages: Array, fitted: Array | None = None) -> Array:
+        """Return what restores a residual's variance, given its `fitted` value's as a share."""
+        left = 1 - np.minimum(leverages, BLIND_LEVERAGE)
+        if fitted is not None:
+            left = np.maximum(2 * left - 1 + fitted, left**2)
+        return (leverages <= BLIND_LEVERAGE) * (left**-0.5 if self.is_corrected else 1.0)
+
+
+def sandwich_of(
+    problem: Problem,
+    scores: Partitions[Scores],
+    inverse: Array,
+    edf: float,
+    cov_type: str,
+    scale: float,
+    has_variance_law: bool,
+    is_raw: bool = True,
+) -> Sandwich:
+    """Estimate it, with Stata's factor in place of CR2 if the `cov_type` is "cr1".
+
+    Where no residual shows the variance, the model's stands in at that `scale`. That is valid only
+    for independent rows and an outcome that `has_variance_law`.
+    The columns are the layout's own if `is_raw`.
+    """
+    sample, layout, levels = problem.sample, problem.layout, np.zeros(len(inverse), bool)
+    for term, span in zip(layout.linear, layout.spans, strict=False):
+        levels[span] = term.is_sparse and is_raw
+    noise, is_corrected = None, cov_type != "cr1"
+    if sample.is_uneven:  # weights are scaled so that the penalty's part needs no factor
+        noise = inverse + inverse @ scores.sum(_excess_variance) @ inverse
+    of_units = _of_clusters if sample.n_groups else _of_rows
+    meat, blind, describe = of_units(sample, scores, _Hat(inverse, noise, is_corrected), levels)
+    if not (is_corrected or sample.strata):
+        cases = max(sample.n_rows, 0 if sample.keeps_scale else sample.n)
+        units = sample.n_groups or cases
+        meat *= units / (units - 1) * (cases - 1) / max(cases - edf, 1)
+    if len(blind.owners):
+        meat += scale * blind.variance
+
+    kept_dof = sample.strata.dof / (sample.strata.sizes.sum() - 1) if sample.strata else 1.0
+    options: dict[str, Any] = {
+        "is_blind_modelled": has_variance_law and not sample.n_groups,
+        "dof_factor": float(kept_dof) if is_corrected else None,
+    }
+    return Sandwich(meat, Deferred(lambda: replace(describe(), **options)))
+
+
+def _excess_variance(scores: Scores) -> Array:
+    rows, design = scores.rows, scores.design
+    return design.cross(design, scores.information * (rows.weights / rows.cases - 1))
+
+
+def _of_rows(
+    sample: Sample, scores: Partitions[Scores], hat: _Hat, levels: Array
+) -> tuple[Array, Pieces, Any]:
+    sums, gram, pool, counts, found = scores.sum(_row_sums, hat, levels.any())
+    *fields, copies = (np.concatenate(each) for each in zip(*found, strict=True))
+    pieces = Pieces(*fields, np.arange(len(copies)))  # type: ignore[call-arg]
+    blind = pieces.take(pieces.leverages > BLIND_LEVERAGE)
+    inverse = hat.inverse
+
+    def describe() -> Support:
+        each = pieces.take(np.repeat(pieces.owners, copies.clip(1, MOST_KEPT_CLUSTERS + 1)))
+        each = each._replace(owners=np.arange(len(each.owners)))
+        kept = each.take(kept_of(each))
+        left = pool - pool_sums(kept.leverages, kept.spreads, 1)
+        remainders = np.zeros(len(each.owners))
+        return Support.of(kept, blind, gram, inverse, left.clip(0), remainders, counts * levels)
+
+    return sums.combined(sums.products, sample.influences), blind, describe
+
+
+def _row_sums(scores: Scores, hat: _Hat, has_levels: bool) -> tuple[Any, ...]:
+    """Return the sums, and the few rows whose leverage may be among the largest."""
+    rows, design, spreads = scores.rows, scores.design, hat.spreads(scores)
+    copies = np.ones(len(rows)) if rows.copies is None else rows.copies
+    information = scores.information / np.maximum(rows.cases, 1)
+    leverages, fitted = design.quadratic_form(hat.inverse) * information, None
+    if hat.noise is not None:
+        fitted = design.quadratic_form(hat.noise) * information / np.maximum(spreads, 1e-300)
+    is_blind = leverages > BLIND_LEVERAGE
+    seen = np.where(is_blind, 0.0, leverages)
+    masses = seen * spreads
+    is_large = largest(masses, 2 * MOST_KEPT_CLUSTERS) & (masses > LEAST_KEPT_LEVERAGE)
+    at = np.flatnonzero(is_blind | is_large)
+    few = DesignMatrix(
+        design.dense[:, at], design.starts[:, at], design.values[:, at], design.n_sparse
+    )
+    vectors = (few.to_dense() * np.sqrt(information[at])).T
+    return (
+        ScoreSums.of(scores, hat.inflation(leverages, fitted)),
+        design.cross(design, scores.information),
+        pool_sums(seen, spreads, 1, np.maximum(copies, 1)),
+        design.sparse_totals(copies * (information > 0)) if has_levels else 0.0,
+        [(vectors, leverages[at], spreads[at], copies[at].astype(int))],
+    )
+
+
+def _of_clusters(
+    sample: Sample, scores: Partitions[Scores], hat: _Hat, levels: Array
+) -> tuple[Array, Pieces, Any]:
+    """Total the scores in one pass. In a second, correct those of clusters with any leverage."""
+    sums, gram, facts = scores.sum(_cluster_sums, hat)
+    (codes, totals), width = sums.products.table(), len(gram)
+    leverages, masses, sizes = facts.table()[1].toarray().T
+    spreads, sizes = masses / np.maximum(leverages, 1e-300), sizes.clip(1)
+    counts = np.bincount(totals.indices, minlength=width)[:width] * levels
+
+    is_notable = (masses > LEAST_KEPT_LEVERAGE) | (len(codes) <= MOST_KEPT_CLUSTERS)
+    is_exact = (leverages > _SLIGHT_LEVERAGE) | (largest(masses, MOST_KEPT_CLUSTERS) & is_notable)
+    if not hat.is_corrected:
+        is_exact = leverages > BLIND_LEVERAGE
+    is_slight = (leverages > LEAST_KEPT_LEVERAGE) & ~is_exact & hat.is_corrected
+    # For the rest, leverage is shared out evenly. That moves no error by a quarter of a percent.
+    evenly = hat.inflation(leverages / sizes * ~(is_exact | is_slight))
+    totals.data *= np.where(totals.indices < width, np.repeat(evenly, np.diff(totals.indptr)), 1)
+
+    exact, slight = np.flatnonzero(is_exact), np.flatnonzero(is_slight)
+    found = [Pieces(np.empty((0, width)), *np.empty((2, 0)), np.empty(0, int))]  # type: ignore[call-arg]
+    if len(both := np.concatenate([exact, slight])):
+        moves = totals[both][:, :width] @ hat.inverse
+        places = np.full(codes[-1] + 1, -1)
+        places[codes[both]] = np.arange(len(both))
+        grams, pulls = scores.sum(_own_products, places, len(exact), moves)
+        changes = np.zeros((len(both), totals.shape[1]))
+        changes[:, :width] = pulls.toarray() / 2
+        for place, cluster in enumerate(exact.tolist()):
+            found.append(_pieces_of(grams, place, hat.inverse, spreads[cluster], cluster))
+            changes[place, :width] = _change_of(found[-1], moves[place], hat)
+        placing = sparse.csr_array(
+            (np.ones(len(both)), (both, np.arange(len(both)))), (len(codes), len(both))
+        )
+        totals = totals + placing @ sparse.csr_array(changes)
+    pieces = Pieces(*map(np.concatenate, zip(*found, strict=True)))
+    blind, kept = pieces.take(pieces.leverages > BLIND_LEVERAGE), pieces.take(kept_of(pieces))
+    for gone in blind, kept:
+        leverages = (leverages - np.bincount(gone.owners, gone.leverages, len(codes))).clip(0)
+    pool = pool_sums(leverages, spreads, sizes)
+
+    products = (
+        sample.strata.cross_products(codes, totals) if sample.strata else cross_products(totals)
+    )
+    owners, renumbered = np.unique(kept.owners, return_inverse=True)
+    parts = kept._replace(owners=renumbered), blind, gram, hat.inverse, pool
+    describe = partial(Support.of, *parts, (leverages * spreads)[owners], counts)
+    return sums.combined(products, sample.influences), blind, describe
+
+
+def _cluster_sums(scores: Scores, hat: _Hat) -> tuple[ScoreSums, Array, ClusterTotals]:
+    rows, design = scores.rows, scores.design
+    assert rows.groups is not None
+    leverages = design.quadratic_form(hat.inverse) * scores.information
+    facts = np.array([leverages, leverages * hat.spreads(scores), rows.cases * (rows.weights > 0)])
+    totals = ClusterTotals.of(rows.groups, [DesignMatrix.from_dense(facts)], [np.ones(len(rows))])
+    return ScoreSums.of(scores), design.cross(design, scores.information), totals
+
+
+def _own_products(scores: Scores, places: Array, n_exact: int, moves: Array) -> tuple[Any, Any]:
+    """Return the first clusters' information G, stacked; and for the others, G times `moves`."""
+    design, (count, width) = scores.design.to_sparse(), moves.shape
+    own, information = places[scores.rows.groups], scores.information
+
+    def spread_out(at: Array) -> tuple[sparse.csr_array, Array]:
+        rows = design[at]
+        return rows, np.repeat(own[at], np.diff(rows.indptr)) * width + rows.indices
+
+    rows, columns = spread_out(at := np.flatnonzero((own >= 0) & (own < n_exact)))
+    weighted = rows.data * np.repeat(information[at], np.diff(rows.indptr))
+    grams = (
+        sparse.csc_array((weighted, columns, rows.indptr), (n_exact * width, len(at))).tocsr()
+        @ rows
+    )
+
+    rows, columns = spread_out(at := np.flatnonzero(own >= n_exact))
+    along = (
+        sparse.csr_array((rows.data, columns, rows.indptr), (len(at), moves.size)) @ moves.ravel()
+    )
+    pulls = sparse.csr_array(
+        (along * information[at], (own[at], np.arange(len(at)))), (count, len(at))
+    )
+    return grams, pulls @ rows
+
+
+def _pieces_of(grams: Any, place: int, inverse: Array, spread: float, owner: int) -> Pieces:
+    """Split one of the stacked `grams`, working only on the columns that its cluster has."""
+    width = len(inverse)
+    pointers = grams.indptr[place * width : (place + 1) * width + 1]
+    entries, lengths = slice(pointers[0], pointers[-1]), np.diff(pointers)
+    active = np.flatnonzero(lengths)
+    gram = np.zeros((len(active), width))
+    gram[np.repeat(np.arange(len(active)), lengths[active]), grams.indices[entries]] = grams.data[
+        entries
+    ]
+    gram = gram[:, active]
+    norms = np.sqrt(gram.diagonal()).clip(1e-150)
+    factor, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=1e-12)
+    root, active = np.triu(factor[:rank]) * norms[pivots - 1], active[pivots - 1]
+    leverages, rotation = np.linalg.eigh(root @ inverse[active[:, None], active] @ root.T)
+    vectors = np.zeros((rank, width))
+    vectors[:, active] = rotation.T @ root
+    return Pieces(vectors, leverages.clip(1e-12), np.full(rank, spread), np.full(rank, owner))
+
+
+def _change_of(pieces: Pieces, move: Array, hat: _Hat) -> Array:
+    """Return what the correction adds to a cluster's total u, given the `move` Bu."""
+    vectors, leverages, spreads, _ = pieces
+    fitted = None if hat.noise is None else (vectors @ hat.noise * vectors).sum(1) / spreads
+    return (hat.inflation(leverages, fitted) - 1) / leverages * (vectors @ move) @ vectors

@@ -46,14 +46,10 @@ class ClusterTotals:
         first, *later = (piece.nnz for piece in both.totals)
         return both._merged() if sum(later) > max(first, _MOST_UNMERGED) else both
 
-    def cross_products(self) -> Array:
-        """Return T'T, where T has a row of totals for each cluster."""
-        (totals,) = self._merged().totals
-        products = np.zeros((totals.shape[1], totals.shape[1]))
-        for start in range(0, totals.shape[0], _DENSE_ROWS):
-            dense = totals[start : start + _DENSE_ROWS].toarray()
-            products += dense.T @ dense
-        return products
+    def table(self) -> tuple[Array, sparse.csr_array]:
+        """Return the clusters' codes in order, and a row of totals for each."""
+        merged = self._merged()
+        return merged.codes[0], merged.totals[0]
 
     def _merged(self) -> ClusterTotals:
         if len(self.codes) == 1:
@@ -62,6 +58,35 @@ class ClusterTotals:
         pieces = np.arange(len(cluster), dtype=np.int32)
         membership = sparse.csr_array((np.ones(len(cluster)), (cluster.astype(np.int32), pieces)))
         return ClusterTotals((codes,), (membership @ sparse.vstack(self.totals, format="csr"),))
+
+
+def cross_products(totals: sparse.csr_array) -> Array:
+    """Return T'T, where T has a row of `totals` for each cluster."""
+    products = np.zeros((totals.shape[1], totals.shape[1]))
+    for start in range(0, totals.shape[0], _DENSE_ROWS):
+        dense = totals[start : start + _DENSE_ROWS].toarray()
+        products += dense.T @ dense
+    return products
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The stratum of each cluster's code, and how many clusters the design has in each."""
+
+    of_cluster: Array
+    sizes: Array
+
+    @property
+    def dof(self) -> int:
+        """The design's degrees of freedom."""
+        return int(self.sizes.sum()) - len(self.sizes)
+
+    def cross_products(self, codes: Array, totals: sparse.csr_array) -> Array:
+        """Return the variance of the grand total. A cluster that is not listed totals zero."""
+        own, spare = self.of_cluster[codes], self.sizes - 1
+        scaled = sparse.diags_array(np.sqrt(self.sizes / spare)[own]) @ totals
+        means = sparse.csr_array((spare[own] ** -0.5, (own, np.arange(len(own))))) @ totals
+        return cross_products(scaled) - cross_products(means)
 
 
 @jit

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy import special
 
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._reports.summary import first_few
+from sklearn_plm._reports.tables import each_coefficient
 from sklearn_plm._terms.spline import Spline
 
 _FEW_GROUPS = 30
+# Below this, the t law of a sandwich is itself in doubt (Tipton, 2015).
+_FEW_DOF = 4
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -72,26 +74,60 @@ def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
     """Return everything that needs attention."""
     found = [collinearity(fit, facts), separation(fit), non_convergence(fit), wrong_offset(fit)]
     if fit.curves is not None and not fit.is_infinite.all():
-        found += [*_curves(fit), _nearly_determined(fit)]
-    return tuple(filter(None, [*found, *_sampling(fit, facts)]))
+        found += [*_curves(fit, facts), _nearly_determined(fit)]
+    return tuple(filter(None, [*found, *_variances(fit, facts), *_sampling(fit, facts)]))
 
 
-def _curves(fit: Fit) -> Iterator[str]:
+def _curves(fit: Fit, facts: Facts) -> Iterator[str]:
     assert fit.curves is not None
     smooths = [(smooth, label) for smooth in fit.layout.smooths for label in smooth.labels]
+    tests = {test.label: test for test in fit.curves.tests.value}
     for curve, (smooth, label) in enumerate(smooths):
         edf, size, request = fit.curves.edf[curve], fit.curves.sizes[curve], smooth.request
-        left, is_spline = fit.curves.components.value[curve][1], isinstance(smooth, Spline)
-        if len(left) and special.chdtrc(len(left), left @ left) < 0.002 and not request.monotone:
+        test, is_spline = tests[label], isinstance(smooth, Spline)
+        is_straight = edf < 1.1 + request.has_constant and len(request.keys) == 1
+        may_grow = smooth.most_cells and smooth.refined([0], facts.n_effective).size > smooth.size
+        if test.residual_pvalue < 0.002 and not request.monotone:
             setting = "smoothing is too heavy" if is_spline else "bandwidth is too wide"
             yield f"{label} leaves a pattern in the residuals: the {setting} for these data."
-        elif edf < 1.1 + request.has_constant and len(request.keys) == 1 and not request.period:
-            yield f"{label} is close to a straight line (edf {edf:.2f}); a linear term would do."
-        elif is_spline and size > 1 and edf > 0.85 * size:
+        elif is_straight and test.most_bend < 0.5 and not test.nonlinear_pvalue < 0.05:
+            yield (
+                f"{label} is close to a straight line (edf {edf:.2f}), and the data rule out a "
+                "bend of half its size; a linear term would do."
+            )
+        elif is_spline and size > 1 and edf > 0.85 * size and not may_grow:
             yield (
                 f"{label} uses {edf:.1f} of its {size} degrees of freedom, so its basis may be "
                 "too small. Raise k in s(), or n_basis."
             )
+
+
+def _variances(fit: Fit, facts: Facts) -> Iterator[str]:
+    """Say where a sandwich has little or nothing to go on, or the model's variance is wrong."""
+    if fit.variance_pvalue < 0.01:
+        yield (
+            f"The errors' variance changes with the covariates (p = {fit.variance_pvalue:.2g}), "
+            'which this model rules out. Its intervals may be wrong; use cov_type="sandwich".'
+        )
+    if fit.support is None:
+        return
+    dof, names = each_coefficient(fit).dof, np.array(fit.names, object)
+    is_known, unit = ~fit.aliasing.involved, "group" if facts.n_groups else "row"
+    if (is_blind := np.isnan(dof) & is_known).any():
+        cure = (
+            "Covariates that vary within groups are not affected."
+            if facts.n_groups
+            else 'Merge rare levels, or assume one variance with cov_type="model".'
+        )
+        yield (
+            f"No standard error can be given for {_listed(names[is_blind])}: a single {unit} "
+            f"determines each, so no residual shows its variance. {cure}"
+        )
+    if (is_thin := (dof < _FEW_DOF) & is_known).any():
+        yield (
+            f"Few {unit}s determine {_listed(names[is_thin])}, so the intervals are wide: they "
+            f"have as few as {dof[is_thin].min():.1f} degrees of freedom."
+        )
 
 
 def _nearly_determined(fit: Fit) -> str | None:
@@ -117,7 +153,7 @@ def _sampling(fit: Fit, facts: Facts) -> Iterator[str]:
             f"A few weights dominate: {facts.n_observed:,} rows count as {facts.n_effective:,.0f}, "
             f"and one holds {share:.0%} of the weight. The intervals may be too narrow."
         )
-    if 0 < facts.n_groups < _FEW_GROUPS:
+    if 0 < facts.n_groups < _FEW_GROUPS and (facts.cov_type == "cr1" or fit.support is None):
         yield f"With only {facts.n_groups} groups, cluster-robust intervals may be too narrow."
     if fit.likelihood.may_overdisperse and fit.scale > 1.5:
         yield (

@@ -3,62 +3,81 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
+from sklearn_plm._inference.contrasts import Contrasts, JointTest, limits_of, wald_pvalue
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.profile import reach_of, root_at
-from sklearn_plm._inference.smooth_tests import effect_test, wald_pvalue
 from sklearn_plm._numerics.options import check_between
 from sklearn_plm._typing import Array
 
 # What the exponential of a slope is, by link.
 RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio"}
+_N_NODES = 2048
 
 
-def critical_value(confidence_level: float, dof: float) -> float:
-    """Return the multiple of the standard error that gives a two-sided interval."""
+def critical_value(confidence_level: float, dof: Any) -> Any:
+    """Return the multiple of the standard error that gives a two-sided interval, for each `dof`."""
     check_between("confidence_level", confidence_level, 0, 1)
     tail = (1 + confidence_level) / 2
-    return float(special.ndtri(tail) if np.isinf(dof) else special.stdtrit(dof, tail))
+    if np.size(dof) <= _N_NODES:
+        return special.stdtrit(dof, tail)
+    # Its logarithm is nearly a line in 1 / dof, and each exact quantile takes a search.
+    inverses = 1 / dof
+    nodes = np.linspace(0, np.nanmax(inverses, initial=1e-9), _N_NODES)
+    quantiles = special.stdtrit(np.append(np.inf, 1 / nodes[1:]), tail)
+    return np.exp(np.interp(inverses, nodes, np.log(quantiles)))
 
 
 def wald(
-    names: Sequence[str], estimates: Array, errors: Array, dof: float, confidence_level: float
+    names: Sequence[str],
+    estimates: Array,
+    contrasts: Contrasts,
+    confidence_level: float,
+    errors: Array | None = None,
 ) -> pd.DataFrame:
     """Return estimates with Wald tests and intervals. An infinite error gives no test."""
-    margin = critical_value(confidence_level, dof) * errors
+    errors = contrasts.errors if errors is None else errors
+    margins = critical_value(confidence_level, contrasts.dof) * errors
+    limits = limits_of(estimates, contrasts.shifts, margins)
     with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has errors of zero
-        statistic = np.where(np.isinf(errors), np.nan, estimates / errors)
-    pvalue = wald_pvalue(statistic**2, 1, dof)
+        statistic = np.where(np.isinf(errors), np.nan, (estimates + contrasts.shifts) / errors)
+    pvalue = wald_pvalue(statistic**2, 1, contrasts.dof)
     return pd.DataFrame(
-        np.column_stack(
-            [estimates, errors, statistic, pvalue, estimates - margin, estimates + margin]
-        ),
+        np.column_stack([estimates, errors, statistic, pvalue, *limits]),
         list(names),
         ["coef", "se", "statistic", "pvalue", "lower", "upper"],
     )
 
 
+def each_coefficient(fit: Fit) -> Contrasts:
+    """Return the entries of `Fit.coef`."""
+    return Contrasts.of_coefficients(fit, sparse.eye_array(len(fit.coef), format="csr"))
+
+
 def coefficients(fit: Fit, confidence_level: float) -> pd.DataFrame:
     """Return the table of the intercept and the linear columns."""
-    errors = np.where(fit.is_infinite, np.inf, np.sqrt(fit.covariance.diagonal().clip(0)))
+    contrasts = each_coefficient(fit)
+    errors = np.where(fit.is_infinite, np.inf, contrasts.errors)
     estimates, errors = np.where(fit.aliasing.involved, np.nan, [fit.coef, errors])
-    table = wald(fit.names, estimates, errors, fit.dof, confidence_level)
+    table = wald(fit.names, estimates, contrasts, confidence_level, errors)
     if fit.skewness is not None and (is_skewed := fit.skewness != 0).any():
         # On the flat side, the limit and the test come from the profile.
         skewness, (estimate, error, statistic, _, *limits) = (
             fit.skewness[is_skewed],
             table.to_numpy()[is_skewed].T,
         )
-        reach = error * reach_of(skewness, critical_value(confidence_level, fit.dof))
+        dof = contrasts.dof[is_skewed]
+        reach = error * reach_of(skewness, critical_value(confidence_level, dof))
         limits = np.where(
             [skewness > 0, skewness < 0], [estimate - reach, estimate + reach], limits
         )
         statistic = np.sign(statistic) * root_at(skewness, -statistic)
-        test = statistic, wald_pvalue(statistic**2, 1, fit.dof)
+        test = statistic, wald_pvalue(statistic**2, 1, dof)
         table.iloc[is_skewed, 2:] = np.column_stack([*test, *limits])
     return table
 
@@ -88,22 +107,20 @@ def wald_tests(fit: Fit, term: str | list[str] | None) -> pd.DataFrame:
     return pd.DataFrame(rows, list(terms), ["statistic", "df", "pvalue"])
 
 
-def _joint_test(fit: Fit, positions: list[int]) -> tuple[float, int, float]:
-    # A level with no rows is held at zero, and takes nothing from the test of the others.
-    kept = [position for position in positions if position not in fit.aliasing.dropped]
-    covariance = fit.covariance[kept][:, kept]
-    errors = np.sqrt(covariance.diagonal().clip(0))
-    is_unknown = fit.is_infinite[kept] | fit.aliasing.involved[kept] | ~(errors > 0)
-    if not kept or is_unknown.any() or len(kept) > fit.dof:
-        return np.nan, len(kept), np.nan
-    scores = fit.coef[kept] / errors
-    statistic = scores @ np.linalg.lstsq(covariance / np.outer(errors, errors), scores)[0]
-    return statistic, len(kept), float(wald_pvalue(statistic, len(kept), fit.dof))
+def _joint_test(fit: Fit, positions: list[int]) -> JointTest:
+    contrasts = Contrasts.of_coefficients(fit, np.eye(len(fit.coef))[positions])
+    test = contrasts.joint_test(fit.coef[positions])
+    is_infinite = (fit.is_infinite & ~fit.aliasing.involved)[positions].any()
+    return JointTest(np.nan, test.df, np.nan) if is_infinite else test
 
 
 def smooths(fit: Fit) -> pd.DataFrame:
-    """Return each curve's degrees of freedom and its test."""
+    """Return each curve's degrees of freedom and its tests."""
     assert fit.curves is not None
-    curves = zip(fit.curves.edf, fit.curves.components.value, strict=True)
-    rows = [(edf, *effect_test(components[0], fit.dof)) for edf, components in curves]
-    return pd.DataFrame(rows, fit.layout.curve_labels, ["edf", "statistic", "pvalue"])
+    tests, edf = (
+        fit.curves.tests.value,
+        dict(zip(fit.layout.curve_labels, fit.curves.edf, strict=True)),
+    )
+    rows = [(edf.get(test.label, np.nan), *test[1:5]) for test in tests]
+    columns = ["edf", "statistic", "df", "pvalue", "nonlinear_pvalue"]
+    return pd.DataFrame(rows, [test.label for test in tests], columns)

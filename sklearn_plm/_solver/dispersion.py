@@ -36,11 +36,17 @@ class Dispersion(NamedTuple):
         return self.of_rows * self.dependence
 
 
+def is_scale_estimated(problem: Problem, edf: float) -> bool:
+    """Say so. A saturated table of counts cannot show its dispersion, and keeps that of its law."""
+    is_saturated = problem.sample.n - edf < 0.5
+    return not problem.is_scale_known and (problem.likelihood.has_scale or not is_saturated)
+
+
 def dispersion_of(problem: Problem, moments: Array, edf: float, dependence: float) -> Dispersion:
     """Estimate the ratio after a fit with `edf` parameters, given that for the `dependence`."""
     squares, weighted_squares, information, _ = moments.tolist()
     scale, n = 1.0, problem.sample.n
-    if not problem.is_scale_known:
+    if is_scale_estimated(problem, edf):
         scale = max(squares / information * n / max(n - edf, 1.0), 1e-300)
     # With a known scale Σ s r² estimates Σ s w, and unweighted rows are worth exactly one each.
     of_rows = scale * (weighted_squares / squares if weighted_squares > 0 else 1.0)

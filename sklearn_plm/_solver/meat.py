@@ -1,5 +1,7 @@
 """The covariance of the score as the rows show it, with weights, clusters and auxiliary models."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,14 +9,44 @@ import numpy as np
 
 from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._likelihoods.likelihood import Batch
-from sklearn_plm._numerics.clusters import ClusterTotals
+from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
+from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._typing import Array
 
-_MOST_LEVERAGE = 0.99
+
+class Scores(NamedTuple):
+    """All that a sandwich needs from a chunk of rows, with their prior weights included.
+
+    A likelihood with several predictors can give a row for each, and make them a cluster.
+
+    Attributes
+    ----------
+    score, information : array
+        The derivative of the log likelihood along the row of `design`, and its expected fall.
+    gain : array
+        The derivative of `score` by the outcome.
+    """
+
+    rows: Rows
+    design: DesignMatrix
+    score: Array
+    information: Array
+    gain: Array
 
 
-class _ScoreSums(NamedTuple):
+def scores_at(
+    batch: Batch, likelihood: ExponentialFamily, raw: Array, about: Array | None = None
+) -> Scores:
+    """Return the scores at `raw`, with the information there or at the coefficients `about`."""
+    _, information, gain, score, *_ = likelihood.working_at(batch, raw)
+    if about is not None and not likelihood.is_quadratic:
+        information = likelihood.working_at(batch, about).weights
+    return Scores(batch.rows, batch.design, score, information, gain)
+
+
+class ScoreSums(NamedTuple):
     """Sums over rows that add over chunks.
 
     Attributes
@@ -29,61 +61,44 @@ class _ScoreSums(NamedTuple):
     products: Any
     sensitivities: tuple[Array, ...]
 
+    @classmethod
+    def of(cls, scores: Scores, inflation: Array | float = 1.0) -> ScoreSums:
+        """Sum one chunk, with the model's own scores multiplied by `inflation`."""
+        rows, design, score, _, gain = scores
+        auxiliary = [nuisance.layout.expand(rows) for nuisance in rows.nuisances]
+        sensitivities = tuple(
+            design.cross(other, score * nuisance.weight_slope + gain * nuisance.outcome_slope)
+            for other, nuisance in zip(auxiliary, rows.nuisances, strict=True)
+        )
+        designs = [design, *auxiliary]
+        each = [score * inflation, *(nuisance.score for nuisance in rows.nuisances)]
+        if rows.groups is not None:
+            return cls(ClusterTotals.of(rows.groups, designs, each), sensitivities)
+        if not auxiliary:
+            return cls(design.cross(design, each[0] ** 2 / rows.cases), ())
+        blocks: list[list[Array]] = []
+        for i, left in enumerate(designs):
+            pairs = zip(designs[i:], each[i:], strict=True)
+            later = [left.cross(right, each[i] * own / rows.cases) for right, own in pairs]
+            blocks.append([row[i].T for row in blocks] + later)
+        return cls(np.block(blocks), sensitivities)
 
-def meat(
-    problem: Problem, raw: Array, influence: Array | None = None, whitening: Array | None = None
-) -> Array:
-    """Return the middle of the sandwich at `raw`, for the raw design or that times `whitening`.
-
-    Given the `influence` of the score on the coefficients, each row's is inflated by its leverage.
-    """
-    sums = problem.batches.sum(_score_sums, problem.likelihood, raw, influence, whitening)
-    return _covariance(sums, problem.sample.influences)
-
-
-def _score_sums(
-    batch: Batch,
-    likelihood: ExponentialFamily,
-    raw: Array,
-    influence: Array | None,
-    whitening: Array | None,
-) -> _ScoreSums:
-    rows, design, _ = batch
-    _, weights, gain, score, *_ = likelihood.working_at(batch, raw)
-    if whitening is not None:
-        design = design.times(whitening)
-    if influence is not None:
-        leverage = design.quadratic_form(influence) * weights / rows.cases
-        score = score / (1 - leverage.clip(0, _MOST_LEVERAGE))
-
-    auxiliary = [nuisance.layout.expand(rows) for nuisance in rows.nuisances]
-    sensitivities = tuple(
-        design.cross(other, score * nuisance.weight_slope + gain * nuisance.outcome_slope)
-        for other, nuisance in zip(auxiliary, rows.nuisances, strict=True)
-    )
-    designs = [design, *auxiliary]
-    scores = [score, *(nuisance.score for nuisance in rows.nuisances)]
-    if rows.groups is not None:
-        return _ScoreSums(ClusterTotals.of(rows.groups, designs, scores), sensitivities)
-
-    edges = np.cumsum([0] + [each.width for each in designs])
-    products = np.empty((edges[-1], edges[-1]))
-    for i, j in zip(*np.triu_indices(len(designs)), strict=True):
-        left, right = slice(*edges[i : i + 2]), slice(*edges[j : j + 2])
-        products[left, right] = designs[i].cross(designs[j], scores[i] * scores[j] / rows.cases)
-        products[right, left] = products[left, right].T
-    return _ScoreSums(products, sensitivities)
+    def combined(self, products: Array, influences: Sequence[Array]) -> Array:
+        """Turn the covariance of the stacked scores into that of the model's own."""
+        if not influences:
+            return products
+        corrections = [
+            sensitivity @ influence
+            for sensitivity, influence in zip(self.sensitivities, influences, strict=True)
+        ]
+        combine = np.hstack([np.eye(len(corrections[0])), *corrections])
+        return combine @ products @ combine.T
 
 
-def _covariance(sums: _ScoreSums, influences: Sequence[Array]) -> Array:
+def meat(problem: Problem, raw: Array) -> Array:
+    """Return the plain middle of the sandwich at `raw`."""
+    sums = problem.batches.map(scores_at, problem.likelihood, raw).sum(ScoreSums.of)
     products = sums.products
     if isinstance(products, ClusterTotals):
-        products = products.cross_products()
-    if not influences:
-        return products
-    corrections = [
-        sensitivity @ influence
-        for sensitivity, influence in zip(sums.sensitivities, influences, strict=True)
-    ]
-    combine = np.hstack([np.eye(len(corrections[0])), *corrections])
-    return combine @ products @ combine.T
+        products = cross_products(products.table()[1])
+    return sums.combined(products, problem.sample.influences)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sklearn_plm._likelihoods.likelihood import Likelihood
+from sklearn_plm._numerics.clusters import Strata
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
@@ -34,6 +35,10 @@ class Sample:
         For each of the rows' nuisances, the map from its score to its error.
     has_stand_ins : bool
         Whether some outcomes stand in for missing ones.
+    keeps_scale : bool
+        Whether the weights are as given, as precisions must be.
+    strata : Strata or None
+        Those within which the clusters were drawn.
     """
 
     rows: Partitions[Rows]
@@ -46,6 +51,8 @@ class Sample:
     n_groups: int = 0
     influences: tuple[Array, ...] = ()
     has_stand_ins: bool = False
+    keeps_scale: bool = False
+    strata: Strata | None = None
 
     @classmethod
     def of(cls, rows: Partitions[Rows], likelihood: Likelihood, keep_scale: bool = False) -> Sample:
@@ -59,7 +66,25 @@ class Sample:
         factor = 1.0 if keep_scale else total / square
         rows = rows if factor == 1.0 else rows.map(_rescale, factor).cached()
         scaled = factor * np.array(constants)
-        return cls(rows, int(n_rows), factor * total, factor, largest, outcome / total, scaled)
+        sizes = int(n_rows), factor * total, factor, largest
+        return cls(rows, *sizes, outcome / total, scaled, keeps_scale=keep_scale)
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether cases have unequal weights, which say nothing of their variances."""
+        return not self.keeps_scale and self.largest_weight > 1 + 1e-9
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the rows are anything but a simple random sample."""
+        return self.is_uneven or bool(self.n_groups) or self.has_stand_ins
+
+    @property
+    def design_dof(self) -> float:
+        """The most degrees of freedom that the clusters allow."""
+        if self.strata:
+            return self.strata.dof
+        return self.n_groups - 1 if self.n_groups else np.inf
 
     def with_dependence(
         self, n_groups: int, influences: tuple[Array, ...], has_stand_ins: bool

@@ -11,8 +11,9 @@ import numpy as np
 from sklearn_plm._data.chunks import Chunk
 from sklearn_plm._estimators.state import Features, FittedState
 from sklearn_plm._formula.factors import Factor
+from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Fit
-from sklearn_plm._reports.bands import band, covariance_root, errors_and_margins
+from sklearn_plm._reports.bands import band, band_limits
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._terms.smooth import Smooth
 from sklearn_plm._typing import Array
@@ -158,10 +159,12 @@ class Tracer:
         means = np.where(is_moved, moved, _mean_row(fit, population.features, population.weights))
         design, offset = means[:, :-1], means[:, -1]
 
-        root = covariance_root(design @ fit.raw_covariance.value @ design.T)
-        margins = errors_and_margins(root, fit.dof, self.simultaneous, self.confidence_level)[1]
-        predictor = design @ fit.raw_coef + offset
-        return fit.likelihood.link.mean(predictor + np.outer([0, -1, 1], margins))
+        predictor, options = (
+            design @ fit.raw_coef + offset,
+            (self.simultaneous, self.confidence_level),
+        )
+        limits = band_limits(Contrasts.of(fit, design), predictor, *options)
+        return fit.likelihood.link.mean(np.array([predictor, *limits]))
 
     def _moved(self, rows: Population, factors: Sequence[Factor], point: Array) -> Features:
         """Set the smooth's covariates to `point`, in every term that holds them."""

@@ -17,6 +17,7 @@ FAMILIES = {
     "cloglog": (lambda e: 1 - np.exp(-np.exp(e)), lambda m: m * (1 - m), stats.bernoulli),
     "poisson": (np.exp, lambda m: m, stats.poisson),
 }
+STEPS = 1e-3 * np.eye(3)
 
 
 def model_of(name, **options):
@@ -26,8 +27,8 @@ def model_of(name, **options):
     return PartiallyLinearLogisticRegressor(formula, link=name, bias_reduction=False, **options)
 
 
-def textbook(name, data, weights=1.0):
-    """Return the estimate, each row's score, the inverse information and the leverages."""
+def textbook(name, data, weights=1.0, observed=False):
+    """Return the estimate, each row's score, the inverse information and the hat matrix."""
     inverse, variance, _ = FAMILIES[name]
     design = np.c_[np.ones(len(data)), data.x1, data.x2]
 
@@ -41,7 +42,12 @@ def textbook(name, data, weights=1.0):
     coef = optimize.root(lambda c: parts(c)[0].sum(0), np.zeros(3), tol=1e-12).x
     scores, information = parts(coef)
     bread = np.linalg.inv(design.T * information @ design)
-    return coef, scores, bread, information * np.diag(design @ bread @ design.T)
+    root = design * np.sqrt(information)[:, None]
+    hat = root @ bread @ root.T
+    if observed:
+        falls = [parts(coef - step)[0].sum(0) - parts(coef + step)[0].sum(0) for step in STEPS]
+        bread = np.linalg.inv(np.array(falls) / (2 * STEPS[0, 0]))
+    return coef, scores, bread, hat
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -56,22 +62,22 @@ def test_estimates_errors_and_aic(base, name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_sandwich_under_sampling_weights_is_hc3(base, name):
+def test_sandwich_under_sampling_weights_is_unbiased_for_rows_of_one_law(base, name):
     weights = np.random.default_rng(0).uniform(1, 9, len(base))
-    coef, scores, bread, leverages = textbook(name, base, weights)
-    scores = scores / (1 - leverages[:, None])
+    coef, scores, bread, hat = textbook(name, base, weights, observed=True)
+    scores = scores / np.sqrt((np.eye(len(base)) - hat) ** 2 @ weights / weights)[:, None]
     table = model_of(name).fit(base, sample_weight=weights).coef_table()
     assert_allclose(table.coef, coef, atol=1e-6)
     assert_allclose(table.se, np.sqrt(np.diag(bread @ scores.T @ scores @ bread)), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_clustered_errors_are_cr1(base, name):
-    _, scores, bread, _ = textbook(name, base)
+def test_cr1_has_statas_factor_and_the_observed_information(base, name):
+    _, scores, bread, _ = textbook(name, base, observed=True)
     totals = scores.reshape(40, 10, 3).sum(1)
     covariance = bread @ totals.T @ totals @ bread * 40 / 39 * 399 / 397
     groups = [f"ward {row // 10}" for row in range(400)]
-    table = model_of(name).fit(base, groups=groups).coef_table()
+    table = model_of(name, cov_type="cr1").fit(base, groups=groups).coef_table()
     assert_allclose(table.se, np.sqrt(np.diag(covariance)), atol=1e-6)
     assert_allclose((table.upper - table.coef) / table.se, stats.t.ppf(0.975, 39))
 

@@ -64,7 +64,8 @@ def test_weights_by_their_formulas(heart, weight_type, fit_intercept):
     bread = np.linalg.inv(design.T * weights @ design)
     coef = bread @ (design.T * weights) @ y
     residuals = y - design @ coef
-    scores = design.T * weights * residuals / (1 - weights * np.diag(design @ bread @ design.T))
+    left = np.eye(303) - design @ bread @ design.T * weights
+    scores = design.T * weights * residuals / np.linalg.norm(left, axis=1)
     covariance = {
         "sampling": bread @ scores @ scores.T @ bread,
         "frequency": bread * (weights @ residuals**2) / (weights.sum() - len(coef)),

@@ -40,9 +40,8 @@ def test_errors_are_those_of_the_stacked_equations(data, missing):
     influence = np.linalg.solve(
         optimize.approx_fprime(theta, lambda t: equations(t).sum(1)), equations(theta)
     )
-    # One row to a cluster turns the leverage correction off, for a factor of n / (n - 2).
-    model = Model("y ~ x1", missing=missing, propensity="x1 + a", bias_reduction=False)
-    model.fit(data, groups=np.arange(600))
+    options = {"propensity": "x1 + a", "bias_reduction": False, "cov_type": "cr1"}
+    model = Model("y ~ x1", missing=missing, **options).fit(data, groups=np.arange(600))
     assert_allclose(model.coef_table().coef, theta[:2], atol=1e-5)
     assert_allclose(
         model.coef_table().se, np.sqrt((influence**2).sum(1)[:2] * 600 / 598), rtol=1e-3

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from sklearn_plm._numerics.clusters import ClusterTotals
+from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 
 
@@ -61,4 +61,4 @@ def test_cluster_totals_add_over_chunks(seed, most_unmerged):
         found = reduce(add, map(totals, np.split(np.arange(30), [0, 0, 4, 9, 9, 20])))
     scores = np.hstack([D * weights[0, :, None], E * weights[1, :, None]])
     expected = (groups == np.arange(12)[:, None]) @ scores
-    assert_allclose(found.cross_products(), expected.T @ expected, atol=1e-10)
+    assert_allclose(cross_products(found.table()[1]), expected.T @ expected, atol=1e-10)

@@ -47,6 +47,7 @@ def tables(fitted):
     summary = model.summary()
     found = [*summary.tables.values(), model.wald_test()]
     if "Smooth terms" in summary.tables:
+        found[-2] = found[-2][["edf", "statistic", "pvalue"]]
         found += [model.smooth_effect(term)[::97].iloc[:, -4:] for term in found[-2].index]
     numbers = np.concatenate([table.to_numpy(float).ravel() for table in found])
     return {"numbers": numbers.tolist(), "n_notes": len(summary.notes)}

@@ -128,7 +128,7 @@ def test_summary_says_what_needs_attention(base):
         "y ~ near + s(w)", base.assign(near=base.w**2 + 0.03 * base.x1)
     )
     assert "A few weights dominate" in notes("y ~ s(w)", base, np.exp(2 * base.x1))
-    assert "only 8 groups" in notes("y ~ s(w)", base, groups=base.index % 8)
+    assert "only 8 groups" in notes("y ~ s(w)", base, groups=base.index % 8, cov_type="cr1")
 
 
 def test_summary_shows_the_tables_as_text_and_html(model):
