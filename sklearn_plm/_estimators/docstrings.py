@@ -13,6 +13,8 @@ _PARAMETERS = """formula : str, optional
     smooth_features : list, optional
         Without a formula, the names or positions of the smooth columns; a tuple among them is a
         joint smooth. All other columns are linear. By default the last column is smooth.
+    namespace : dict, optional
+        Your own values and functions, by the names that the formula uses for them.
     backend : {"spline", "kernel"}, default="spline"
         Penalised B-splines, or local polynomials.
     {family}

@@ -31,6 +31,8 @@ class HomoscedasticLinearRegressor(RegressionModel):
     formula : str, optional
         A patsy formula for v, which may hold ``offset()``. By default v is the columns of X.
         A formula is Python code, so use only trusted ones.
+    namespace : dict, optional
+        Your own values and functions, by the names that the formula uses for them.
     fit_intercept : bool, default=True
         Whether v holds a constant. A formula can also remove it, with ``- 1``.
     method : {"ols", "adaptive"}, default="ols"
@@ -85,6 +87,7 @@ class HomoscedasticLinearRegressor(RegressionModel):
         self,
         formula: str | None = None,
         *,
+        namespace: dict[str, Any] | None = None,
         fit_intercept: bool = True,
         method: str = "ols",
         missing: str = "raise",

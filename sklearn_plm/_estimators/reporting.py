@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, r2_score
 
-from sklearn_plm._data.outcome import encode_outcome, read_outcome
 from sklearn_plm._estimators import state
 from sklearn_plm._estimators.base import BaseModel
 from sklearn_plm._estimators.marginal import average_effects
@@ -18,7 +17,7 @@ from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.model_summary import summarise
 from sklearn_plm._reports.summary import Summary
-from sklearn_plm._tables.table import is_dask
+from sklearn_plm._tables.table import as_frame, check_index, is_dask
 from sklearn_plm._typing import Array
 
 
@@ -166,6 +165,7 @@ class ReportingModel(BaseModel):
         float
             The score.
         """
+        check_index(X=X, y=y, sample_weight=sample_weight)
         outcome, mean = self._outcome_and_mean(X, y)
         known = ~np.isnan(outcome + mean)
         if not known.any():
@@ -194,12 +194,8 @@ class ReportingModel(BaseModel):
         fitted = self._fitted
         if is_dask(X):
             raise ValueError("Scores and residuals need X in memory. On Dask, use predict.")
-        table = fitted.encoder.align(X, fitted.facts.estimator)
-        column = read_outcome(table, y, fitted.facts.outcome_code)
-        outcome, observed = encode_outcome(column, getattr(self, "classes_", None))
-        if observed is not None:
-            outcome[~observed] = np.nan
-        return outcome, fitted.for_each_row(X, state.mean)
+        X = as_frame(X)
+        return self._coded_outcome(X, y), fitted.for_each_row(X, state.mean)
 
 
 def _predictor_and_uncertainty(fit: Fit, features: state.Features, size: int) -> Array:

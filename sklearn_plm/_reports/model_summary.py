@@ -27,14 +27,16 @@ def summarise(fit: Fit, facts: Facts, confidence_level: float) -> Summary:
 
 
 def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
-    outcome = facts.outcome if facts.event is None else f"{facts.outcome} = {facts.event!r}"
     errors = "model-based" if facts.cov_type == "model" else facts.cov_type
+    if facts.n_groups:
+        errors = f"clustered, {facts.n_groups:,} groups" + ", cr1" * (facts.cov_type == "cr1")
     is_weighted = facts.weight_type == "sampling" or (facts.n_missing and facts.missing != "drop")
     lines = {
         "Formula": facts.formula,
-        "Outcome": f"{outcome} ({fit.likelihood.name}, {fit.likelihood.link_name} link)",
+        "Outcome": f"{facts.target} ({fit.likelihood.name}, {fit.likelihood.link_name} link)",
         "Method": facts.method + ", Firth's adjustment" * fit.is_bias_reduced,
         "Rows observed": f"{facts.n_observed:,} of {facts.n_given:,}",
+        "Events": facts.n_events is not None and f"{facts.n_events:,} rows with {facts.target}",
         "Outcomes missing": facts.n_missing
         and f"{facts.n_missing:,} ({_TREATMENTS[facts.missing]})",
         "Covariates missing": facts.n_incomplete and f"{facts.n_incomplete:,} rows (dropped)",
@@ -42,7 +44,7 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
         "Weights": facts.weight_type,
         "Effective sample size": (is_weighted or facts.weight_type) and f"{facts.n_effective:,.1f}",
         "Largest weight": is_weighted and f"{facts.largest_weight:.3g} times the mean",
-        "Standard errors": f"clustered, {facts.n_groups:,} groups" if facts.n_groups else errors,
+        "Standard errors": errors,
         "Scale": fit.scale != 1 and f"{fit.scale:.4g}",
         "Deviance": f"{fit.deviance:.6g} with {fit.edf:.3g} effective parameters",
         "AIC": f"{fit.aic:.6g}",

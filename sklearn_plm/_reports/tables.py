@@ -44,9 +44,9 @@ def wald(
     errors = contrasts.errors if errors is None else errors
     margins = critical_value(confidence_level, contrasts.dof) * errors
     limits = limits_of(estimates, contrasts.shifts, margins)
-    with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has errors of zero
+    with np.errstate(all="ignore"):  # a perfect fit has errors of zero
         statistic = np.where(np.isinf(errors), np.nan, (estimates + contrasts.shifts) / errors)
-    pvalue = wald_pvalue(statistic**2, 1, contrasts.dof)
+        pvalue = wald_pvalue(statistic**2, 1, contrasts.dof)
     return pd.DataFrame(
         np.column_stack([estimates, errors, statistic, pvalue, *limits]),
         list(names),
