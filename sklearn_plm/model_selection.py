@@ -17,7 +17,7 @@ from sklearn_plm._data.outcome import read_outcome
 from sklearn_plm._estimators.checks.subject import Subject
 from sklearn_plm._estimators.routing import as_routing, score_requests, takes_weights
 from sklearn_plm._tables.columns import read_vector
-from sklearn_plm._tables.table import read_table
+from sklearn_plm._tables.table import as_frame, check_index, read_table
 from sklearn_plm._typing import Array
 
 __all__ = ["MissingStratifiedKFold", "observed_scorer"]
@@ -105,9 +105,11 @@ class ObservedScorer:
         self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, **metadata: Any
     ) -> float:
         """Score `estimator` on the rows with an observed outcome."""
+        check_index(X=(X := as_frame(X)), y=y, sample_weight=sample_weight)
         subject, n_rows = Subject.of(estimator), np.shape(X)[0]
         if y is None:
-            outcome = read_outcome(read_table(X), None, subject.outcome_code)
+            table = read_table(X, subject.model.namespace if subject.is_own else None)
+            outcome = read_outcome(table, None, subject.outcome_code)
         else:
             outcome = read_vector("y", y, n_rows)
         missing = outcome.missing()

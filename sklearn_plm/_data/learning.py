@@ -29,7 +29,8 @@ from sklearn_plm._typing import Array
 
 _ONES = np.ones(CHUNK_ROWS)
 _ONES.flags.writeable = False
-_NOTHING = np.empty(0)
+_NO_ROWS = np.empty(0, np.intp)
+_SPECIAL = ("datetime", "category")
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,16 @@ class _Evaluated(NamedTuple):
 class _Survey(NamedTuple):
     """One chunk's part. `values` holds a shape for numbers, and for labels the codes in use.
 
-    `columns` have no rows, and `groups` has one for each group.
+    `special` has the columns of datetimes and categories, with no rows. `groups` has one row for
+    each group.
     """
 
     counts: Counts
     n_observed: int
     outcome_name: str
     tally: Tally
-    columns: dict[str, Column]
+    kinds: dict[str, str]
+    special: dict[str, Column]
     values: dict[str, Any]
     spreads: dict[str, Spread]
     groups: Column | None
@@ -102,14 +105,16 @@ def learn(
     evaluated = chunks.map(_evaluate, [*known, *new]).cached()
     surveys = evaluated.collect(_survey, new, spread_keys, classes is True)
     counts = Counts(*map(sum, zip(*(survey.counts for survey in surveys), strict=True)))
-    filled = [survey for survey in surveys if survey.columns is not None]
+    filled = [survey for survey in surveys if survey.kinds is not None]
     if not any(survey.n_observed for survey in surveys):
         raise _no_rows(counts, chunks.collect(lambda chunk: chunk.blank_columns))
 
     factors, contrasts = {factor.key: factor for factor in known}, {}
+    special = filled[0].special
     for factor in new:
         parts = [survey.values[factor.key] for survey in filled]
-        factors[factor.key] = _learn_levels(factor, parts).learn_columns(filled[0].columns)
+        factor = _learn_levels(factor, parts)
+        factors[factor.key] = factor.learn_columns(special) if special else factor
         contrasts[factor.key] = getattr(parts[0], "contrast", None)
     name, n_events = filled[0].outcome_name, None
     if classes is True and filled[0].tally is None:  # counts of the two classes
@@ -125,7 +130,7 @@ def learn(
         factors,
         contrasts,
         {key: Spread.merge([survey.spreads[key] for survey in filled]) for key in spread_keys},
-        {name: column.kind for name, column in filled[0].columns.items()},
+        filled[0].kinds,
         name,
         pair,
         counts,
@@ -171,7 +176,7 @@ def _survey(
     chunk, values = evaluated
     assert chunk.y is not None
     if not chunk.size:
-        return _Survey(chunk.counts, 0, *[None] * 6)  # type: ignore[arg-type]
+        return _Survey(chunk.counts, 0, *[None] * 7)  # type: ignore[arg-type]
     described: dict[str, Any] = {}
     for factor in factors:
         value = values[factor.key]
@@ -190,17 +195,11 @@ def _survey(
         len(y.values),
         chunk.y.name,
         Tally.of(y) if is_binary and y.values.ndim == 1 else None,  # type: ignore[arg-type]
-        {name: _without_rows(column) for name, column in chunk.columns.items()},
+        {name: column.kind for name, column in chunk.columns.items()},
+        {name: c.take(_NO_ROWS) for name, c in chunk.columns.items() if c.kind in _SPECIAL},
         described,
         {key: Spread.of(values[key]) for key in spread_keys},  # type: ignore[arg-type]
         chunk.groups and chunk.groups._replace(values=np.unique(chunk.groups.values)),
-    )
-
-
-def _without_rows(column: Column) -> Column:
-    name, _, kind, levels, _, is_ordered, zone, _ = column
-    return Column(
-        name, _NOTHING, kind, levels if kind == "category" else None, True, is_ordered, zone
     )
 
 

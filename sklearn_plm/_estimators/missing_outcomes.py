@@ -33,7 +33,7 @@ def auxiliary_terms(table: Table, recipe: Recipe) -> Terms:
     if isinstance(recipe.propensity, str):
         if split_formula(recipe.propensity)[0] is not None:
             raise ValueError(f"propensity takes a right-hand side only; got {recipe.propensity!r}.")
-        terms = terms_of_formula(recipe.propensity, table.names).joined(extra)
+        terms = terms_of_formula(recipe.propensity, table.names, table.namespace).joined(extra)
         if not terms.has_intercept:
             raise ValueError("propensity must keep its intercept.")
         return terms

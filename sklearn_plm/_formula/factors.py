@@ -123,7 +123,7 @@ class Factor:
 
     def learn_columns(self, columns: Mapping[str, Column]) -> Factor:
         """Remember what gives the columns their meaning, and new rows may lack."""
-        sources = [columns[name] for name in self.columns]
+        sources = [columns[name] for name in self.columns if name in columns]
         zones = {each.name: each.zone for each in sources if each.kind == "datetime"}
         declared = {
             each.name: (each.levels or (), each.is_ordered)

@@ -95,10 +95,12 @@ def read_column(name: str, data: Any) -> Column:
         return _from_pandas(name, getattr(data, "array", data))
     if type(data).__module__.startswith("pyarrow."):  # narwhals loses a dictionary's order
         return _from_pandas(name, pd.arrays.ArrowExtensionArray(data))
+    if nw.dependencies.is_polars_series(data):
+        return _from_polars(name, data)
     series = nw.from_native(data, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return _from_narwhals(name, series)
-    return _from_numpy(name, np.asarray(data))
+    return read_column(
+        name, series.to_pandas() if isinstance(series, nw.Series) else np.asarray(data)
+    )
 
 
 def read_vector(name: str, data: Any, n_rows: int) -> Column:
@@ -178,25 +180,27 @@ def _from_pandas(name: str, array: Any) -> Column:
     return _from_objects(name, np.asarray(array, dtype=object))
 
 
-def _from_narwhals(name: str, series: nw.Series[Any]) -> Column:
+def _from_polars(name: str, series: Any) -> Column:
+    """Read a Series directly: through narwhals, each column would add much to a small fit."""
+    import polars as pl
+
     dtype = series.dtype
     if dtype.is_float():
         return Column(name, series.to_numpy(), "number")
-    if dtype.is_integer() and dtype != nw.Int128:
+    if series.null_count() == len(series):
+        return Column(name, np.full(len(series), np.nan), "number")
+    if dtype.is_integer() and "128" not in str(dtype):
         if not series.null_count():
             return Column(name, series.to_numpy(), "integer")
         return _integers(name, series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    if series.null_count() == len(series):
-        return Column(name, np.full(len(series), np.nan), "number")
-    if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
-        is_enum, series = isinstance(dtype, nw.Enum), series.cast(nw.String)
-        levels = getattr(dtype, "categories", None) or sorted(
-            series.unique().drop_nulls().to_list()
-        )
-        coded = series.replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
-        kind = "text" if isinstance(dtype, nw.String) else "category"
-        return _labelled(name, coded.fill_null(-1).to_numpy(), levels, kind, is_enum)
-    if isinstance(dtype, nw.Boolean | nw.Date | nw.Datetime | nw.Duration):
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+        if not (is_enum := isinstance(dtype, pl.Enum)):
+            series = series.cast(pl.String)
+            series = series.cast(pl.Enum(series.unique().drop_nulls().sort()))
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        kind = "text" if isinstance(dtype, pl.String) else "category"
+        return _labelled(name, codes, series.dtype.categories.to_list(), kind, is_enum)
+    if isinstance(dtype, pl.Boolean | pl.Date | pl.Datetime | pl.Duration):
         return _from_numpy(name, series.to_numpy())._replace(zone=getattr(dtype, "time_zone", None))
     return _from_objects(name, np.fromiter(series.to_list(), object, len(series)))
 

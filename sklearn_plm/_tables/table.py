@@ -32,8 +32,8 @@ class Table:
     Attributes
     ----------
     data : array, pandas frame, eager frame that narwhals knows, or Dask collection
-        pandas frames are read directly: narwhals refuses repeated names, even of unused columns,
-        and its wrappers would add a tenth to a small fit.
+        Columns are taken by subscript, because narwhals refuses repeated names even of unused
+        columns, and its wrappers would slow a small fit.
     names : tuple of str
         The columns' names: the table's own if `is_named`, and x0, x1, ... if not.
     namespace : dict or None
@@ -51,12 +51,8 @@ class Table:
         return len(self.data)
 
     @cached_property
-    def _frame(self) -> nw.DataFrame[Any]:
-        return nw.from_native(self.data, eager_only=True)
-
-    @cached_property
-    def _labels(self) -> list[str]:
-        return self._frame.columns
+    def _labels(self) -> list[Any]:
+        return labels_of(self.data)
 
     def is_finite(self, n_jobs: int | None = None) -> bool:
         """Whether one quick sweep shows that no cell is missing or infinite."""
@@ -77,7 +73,7 @@ class Table:
         if isinstance(data, np.ndarray):
             return read_column(name, data[:, position])
         if not isinstance(data, pd.DataFrame):
-            return read_column(name, self._frame.get_column(self._labels[position]).to_native())
+            return read_column(name, data[self._labels[position]])
         label = data.columns[position]
         return read_column(name, data[label] if data.columns.is_unique else data.iloc[:, position])
 
@@ -103,7 +99,7 @@ def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size):
         X = as_frame(X)
         if hasattr(X, "columns"):
-            labels = list(getattr(X, "column_names", None) or X.columns)
+            labels = labels_of(X)
             if not labels or (not is_dask(X) and not len(X)):
                 raise ValueError(f"X is empty: it has shape {X.shape}.")
             if any(isinstance(label, str) for label in labels):
@@ -113,6 +109,11 @@ def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
             X = X.astype(object).filled(np.nan) if np.ma.is_masked(X) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     return Table(X, _positional_names(X.shape[1]), False, namespace)
+
+
+def labels_of(frame: Any) -> list[Any]:
+    """Return the labels of a frame's columns. Arrow's `columns` are the values."""
+    return list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
 
 
 def as_frame(X: Any) -> Any:
@@ -131,7 +132,7 @@ def as_frame(X: Any) -> Any:
     if isinstance(X, list | tuple):
         are_records = X and (isinstance(X[0], Mapping) or hasattr(X[0], "_fields"))
         return _Unindexed(list(X), dtype=object) if are_records else X
-    if nw.dependencies.is_into_dataframe(X):
+    if nw.dependencies.is_polars_dataframe(X) or nw.dependencies.is_pyarrow_table(X):
         return X
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):

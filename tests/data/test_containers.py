@@ -10,7 +10,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
 
+from sklearn_plm import DataDrivenScoreTest
 from sklearn_plm import HomoscedasticLinearRegressor as Linear
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
 
@@ -176,3 +178,13 @@ def test_an_empty_column_is_named(heart, dtype):
     table = pl.from_pandas(heart).with_columns(cp=pl.lit(None, dtype))
     with pytest.raises(ValueError, match=r"'cp' is missing \(NaN\) in every row"):
         Linear("chol ~ age + cp", missing="drop").fit(table)
+
+
+@pytest.mark.parametrize("name", ["Arrow", "lazy polars", "records"])
+def test_checks_take_every_container(heart, name):
+    table = heart[["target", "age", "cp", "chol"]]
+    X, check = (TYPED | UNTYPED)[name](table), DataDrivenScoreTest(Logistic("target ~ age + cp"))
+    expected = check.fit(table).pvalue_, check.score(table), check.transform(table).shape
+    assert (check.fit(X).pvalue_, check.score(X), check.transform(X).shape) == expected
+    with pytest.raises(ValueError, match="same index labels"):
+        DataDrivenScoreTest(LinearRegression()).fit(table[["age"]], table.chol.sort_values())

@@ -42,7 +42,7 @@ from sklearn_plm._reports.check_summary import (
 )
 from sklearn_plm._reports.summary import Summary
 from sklearn_plm._tables.columns import restore
-from sklearn_plm._tables.table import is_dask
+from sklearn_plm._tables.table import as_frame, check_index, is_dask
 from sklearn_plm.exceptions import ModelRejectedError, ModelRejectedWarning
 
 _FEWEST_GROUPS = 20
@@ -120,7 +120,8 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         self
         """
         self._check_parameters()
-        data = Data(X, y, sample_weight, groups)
+        data = Data(X := as_frame(X), y, sample_weight, groups)
+        check_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
         ask_for_forgotten(self.estimator, data)
         estimator = fit_clone(
             default_model(data) if self.estimator is None else self.estimator, data
@@ -164,7 +165,8 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         outcome and its recodings, so a candidate gains nothing by leaving one out.
         """
         self._check_parameters()
-        subject, data = Subject.of(estimator, is_fixed=True), Data(X, y, sample_weight)
+        subject, data = Subject.of(estimator, is_fixed=True), Data(as_frame(X), y, sample_weight)
+        check_index(X=data.X, y=y, sample_weight=sample_weight)
         if self.covariates is None:
             return -self._held_out_statistic(_testable(subject.examine_for_comparison(data)))
         return -self._held_out_statistic(self._examine(subject, data))
@@ -183,7 +185,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             Greater is better.
         """
         check_is_fitted(self)
-        self._passage.check(X, type(self).__name__)
+        self._passage.check(X := as_frame(X), type(self).__name__)
         return self(self.estimator_, X, y, sample_weight)
 
     def transform(self, X: Any) -> Any:
@@ -203,7 +205,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         array or DataFrame of shape (n_rows, n_columns + n_appended)
         """
         check_is_fitted(self)
-        X = self._passage.check(X, type(self).__name__)
+        X = self._passage.check(as_frame(X), type(self).__name__)
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         is_relabelled = (output or get_config()["transform_output"]) != "default"
         return self._extend(self._passage.arrange(X, is_relabelled))

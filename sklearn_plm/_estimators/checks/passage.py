@@ -10,8 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from sklearn_plm._data.outcome import outcome_columns
-from sklearn_plm._tables.columns import is_polars
-from sklearn_plm._tables.table import Table, read_table
+from sklearn_plm._tables.table import Table, labels_of, read_table, with_columns
 from sklearn_plm._typing import Array
 
 
@@ -78,9 +77,11 @@ class Passage:
             return X
         if is_complete and (absent := [name for name in self.optional if name not in table.names]):
             X = append_columns(X, absent, np.full((len(absent), table.n_rows), np.nan))
-        labels = {str(label): label for label in X.columns}
+        labels = {str(label): label for label in labels_of(X)}
         order = [labels[name] for name in self.names if name in labels]
-        return X if order == list(labels.values()) else X[order]
+        if order == list(labels.values()):
+            return X
+        return X[order] if isinstance(X, pd.DataFrame) else X.select(order)
 
 
 def append_columns(X: Any, names: list[str], columns: Array) -> Any:
@@ -91,10 +92,9 @@ def append_columns(X: Any, names: list[str], columns: Array) -> Any:
         return np.hstack([X, columns.T.astype(X.dtype if X.dtype == np.float32 else float)])
     if not read_table(X).is_named:  # scikit-learn refuses a mixture of numbers and names
         return append_columns(X.to_numpy(), names, columns)
-    if taken := set(names) & set(X.columns):
+    if taken := set(names) & set(labels_of(X)):
         raise ValueError(f"X already has a column named {min(taken)!r}, which would be appended.")
-    added = dict(zip(names, columns, strict=True))
-    return X.with_columns(**added) if is_polars(X) else X.assign(**added)
+    return with_columns(X, dict(zip(names, columns, strict=True)))
 
 
 def _read(X: Any) -> Table:
