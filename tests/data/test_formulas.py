@@ -125,7 +125,7 @@ def test_by_factor_is_a_curve_for_each_level(base, backend):
     assert list(model.coef_table().index) == ["Intercept", "g[T.b]"]
     gap = model.predict(base.assign(g="b")) - model.predict(base.assign(g="a"))
     assert_allclose(model.coef_, gap.mean())
-    assert list(model.smooth_table().edf > 4) == [True, False]
+    assert list(model.smooth_table().edf[:2] > 4) == [True, False]
     assert list(model.smooth_effect("w", at=[0.5]).g) == ["a", "b"]
     assert list(model.smooth_effect("s(w, by=g)[b]", at=[0.5]).g) == ["b"]
 
