@@ -19,7 +19,6 @@ from sklearn.linear_model import (
     Ridge,
     TweedieRegressor,
 )
-from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -44,13 +43,22 @@ def linear(draw, n, *, random_state):
     return Data(X, DRAWS[draw](random_state, X[:, 0] + X[:, 1]))
 
 
+def at_two_sizes(name, model, make, sizes, runs):
+    for n, count in zip(sizes, (runs, runs // 5), strict=True):
+        yield from rejections(f"{name} {n}", BOTH, model, partial(make, n), count)
+
+
+def print_sizes(title, rows, sizes, runs):
+    header = ["True model", *(f"{test}, n = {n:,}" for n in sizes for test in BOTH_HEADER)]
+    note = REJECTIONS.format(runs) + f" The larger n has {runs // 5:,} runs."
+    print_table(title, header, rows, note)
+
+
 def estimators(runs):
     """scikit-learn's generalised linear models, each with the true form and law."""
     logged = partial(TransformedTargetRegressor, func=np.log, inverse_func=np.exp)
-    scaled = partial(make_pipeline, StandardScaler())
     cases = {
         "`PoissonRegressor()`": (PoissonRegressor(), "counts"),
-        "`TweedieRegressor(power=1)`": (TweedieRegressor(power=1), "counts"),
         "`LogisticRegression(C=1e-4)`": (LogisticRegression(C=1e-4), "rare"),
         "balanced class weights": (LogisticRegression(class_weight="balanced"), "rare"),
         "`Ridge(1e4)`": (Ridge(1e4), "normal"),
@@ -58,26 +66,22 @@ def estimators(runs):
         "`TweedieRegressor(power=1.5)`": (TweedieRegressor(power=1.5), "claims"),
         "`TweedieRegressor(power=3)`": (TweedieRegressor(power=3), "wald"),
         "a logged target": (logged(LinearRegression()), "lognormal"),
-        "a search over a gamma pipeline": (
-            GridSearchCV(scaled(GammaRegressor()), {"gammaregressor__alpha": [1, 3]}, cv=2),
-            "gamma",
-        ),
     }
     rows = [
-        [name, f"{n:,}", *rejections(f"{name} {n}", BOTH, model, partial(linear, draw, n), runs)]
+        [name, *at_two_sizes(name, model, partial(linear, draw), (500, 5_000), runs)]
         for name, (model, draw) in cases.items()
-        for n in ([500] if "search" in name else [500, 5_000])
     ]
-    note = REJECTIONS.format(runs) + " Two normal covariates."
-    print_table("Penalised and non-normal linear models", ["Model", "n", *BOTH_HEADER], rows, note)
+    print_sizes("Penalised and non-normal linear models", rows, (500, 5_000), runs)
 
 
 def boosting(runs):
     """Poisson boosting, which has no design and so takes the bootstrap."""
     model = HistGradientBoostingRegressor(loss="poisson", max_depth=2, max_iter=50)
     make = partial(linear, "counts", 1_000)
-    row = [warp_speed("boosting", test, model, make, runs) for test in BOTH]
-    note = REJECTIONS.format(runs) + " n = 1,000, and 50 trees of depth 2; the warp-speed method."
+    row = [warp_speed("boosting", test, model, make, runs // 5) for test in BOTH]
+    note = (
+        REJECTIONS.format(runs // 5) + " n = 1,000, and 50 trees of depth 2; the warp-speed method."
+    )
     print_table("Poisson boosting", BOTH_HEADER, [row], note)
 
 
@@ -121,13 +125,8 @@ def outcomes(runs):
         "person-time, with an offset": (hazard, followed),
         "person-time, as weighted rates in `PoissonRegressor()`": (PoissonRegressor(), rates),
     }
-    rows = [
-        [name, f"{n:,}", *rejections(f"{name} {n}", BOTH, model, partial(make, n), runs)]
-        for name, (model, make) in cases.items()
-        for n in (400, 3_000)
-    ]
-    header = ["Outcome", "n", *BOTH_HEADER]
-    print_table("Rounding, point masses and person-time", header, rows, REJECTIONS.format(runs))
+    rows = [[name, *at_two_sizes(name, *case, (400, 3_000), runs)] for name, case in cases.items()]
+    print_sizes("Rounding, point masses and person-time", rows, (400, 3_000), runs)
 
 
 def clustered(draw, is_even, n_treated, bend, *, random_state):
@@ -150,19 +149,22 @@ def clusters(runs):
         "Gaussian": (GAUSSIAN, np.add),
     }
     designs = {
-        "uneven": (False, 0, 0),
-        "5 treated": (True, 5, 0),
-        "uneven, 5 treated": (False, 5, 0),
-        "uneven, and the model lacks 0.3 x1²": (False, 0, 0.3),
+        "uneven": (False, 0, 0, runs),
+        "5 treated": (True, 5, 0, runs),
+        "uneven; the model lacks 0.3 x1²": (False, 0, 0.3, runs // 10),
     }
     rows = [
-        [name, kind, *rejections(name + kind, BOTH, model, partial(clustered, draw, *design), runs)]
-        for name, design in designs.items()
+        [
+            name,
+            kind,
+            *rejections(name + kind, BOTH, model, partial(clustered, draw, *design), count),
+        ]
+        for name, (*design, count) in designs.items()
         for kind, (model, draw) in outcomes.items()
     ]
     note = REJECTIONS.format(runs) + (
         " Clusters have 10 rows, or ⌈10 × lognormal(0, 1.3)⌉ if uneven, and share x2. The last "
-        "three rows are powers."
+        f"three rows are powers, in {runs // 10} runs."
     )
     print_table("Fifty clusters", ["Clusters", "Outcome", *BOTH_HEADER], rows, note)
 
@@ -177,13 +179,15 @@ def caravan(runs):
     def run(rng):
         return pvalues(BOTH, model, Data(X, rng.random(len(X)) < chance))
 
-    found = simulate(run, runs, "caravan").T
+    found = simulate(run, runs // 5, "caravan").T
     rows = [
         [name, *(percent(own <= level) for level in (0.05, 0.01, 0.001)), f"{own.min():.2g}"]
         for name, own in zip(BOTH_HEADER, found, strict=True)
     ]
     header = ["Test", "At 5%", "At 1%", "At 0.1%", "Least p-value"]
-    print_table("Sparse covariates", header, rows, f"Rejections (%) in {runs:,} runs. n = 5,822.")
+    print_table(
+        "Sparse covariates", header, rows, f"Rejections (%) in {runs // 5:,} runs. n = 5,822."
+    )
 
 
 def with_levels(n_levels, n, rng):

@@ -52,6 +52,10 @@ _REMARKS = {
         "The outcome is too coarsely rounded to estimate the shape of its errors, so the Gaussian "
         "error score was used."
     ),
+    "heaped": (
+        "The errors are too sharply heaped to estimate their shape, so the overall p-value and the "
+        "table are those of the test of the mean."
+    ),
     "mean only": (
         "With sampling weights, missing outcomes or groups, the overall p-value and the table are "
         "those of the test of the mean."

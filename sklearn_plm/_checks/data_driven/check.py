@@ -111,9 +111,8 @@ def _check_errors(
     if is_interpolated(pilot, evidence.residuals.values[0], pilot.projection.rank):
         return mean, {"mean": mean.adjusted, "variance": mean.adjusted}, {}
     fit = LeastSquares(pilot, evidence.features, selection, refit)
-    model, remarks = mean, {"mean only": 1.0}
-    if not pilot.examination.needs_sandwich:
-        model, remarks = _check_model(fit, is_adaptive)
+    model, remarks = _check_model(fit, is_adaptive)
+    model = model or mean
     level = max(_MENDED_LEVEL, smallest(model.adjusted))
     pairs = zip(model.selected, model.adjusted, strict=True)
     mending = [kept if pvalue <= level else kept[:0] for kept, pvalue in pairs]
@@ -121,8 +120,10 @@ def _check_errors(
     return model, {"mean": mean.adjusted, "variance": variance.adjusted}, remarks
 
 
-def _check_model(fit: LeastSquares, is_adaptive: bool) -> tuple[Choices, dict[str, float]]:
-    """Fall back from the adaptive score wherever it would not hold its level."""
+def _check_model(fit: LeastSquares, is_adaptive: bool) -> tuple[Choices | None, dict[str, float]]:
+    """Fall back from the adaptive score, or to None, wherever it would not hold its level."""
+    if fit.pilot.examination.needs_sandwich:
+        return None, {"mean only": 1.0}
     if not is_adaptive:
         return fit.check_model(False), {}
     if is_coarse(fit.pilot, fit.refit.of(fit.pilot)):
@@ -130,4 +131,5 @@ def _check_model(fit: LeastSquares, is_adaptive: bool) -> tuple[Choices, dict[st
     pilot, remarks = without_far_rows(fit.pilot, fit.pilot.projection)
     if remarks:
         fit = LeastSquares(pilot, fit.features, fit.selection, Refit.least_squares(pilot))
-    return fit.check_model(True), remarks
+    choices = fit.check_model(True)
+    return choices, remarks if choices else {"heaped": 1.0}

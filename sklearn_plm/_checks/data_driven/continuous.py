@@ -30,15 +30,22 @@ class LeastSquares:
     selection: Selection
     refit: Refit
 
-    def check_model(self, is_adaptive: bool) -> Choices:
-        """Test that the mean is right and the errors are independent of the covariates."""
+    def check_model(self, is_adaptive: bool) -> Choices | None:
+        """Test that the mean is right and the errors are independent of the covariates.
+
+        Return None if one step along the adaptive score leaves the fit further off than the truth
+        would be. The score then bends sharply within the fit's error, as around a point mass.
+        """
         refit = self.refit
         if is_adaptive:
             first, information = self._efficient(refit, True, NO_FEATURES)
             step = first.residuals.projection.solve(first.totals.design)
             refit = refit.moved(step / np.sqrt(information))
         evidence, _ = self._efficient(refit, is_adaptive, self.features)
-        return self._homoscedastic(evidence, evidence.residuals.projection.rank)
+        projection = evidence.residuals.projection
+        if is_adaptive and projection.explained(evidence.totals.design) > projection.rank:
+            return None
+        return self._homoscedastic(evidence, projection.rank)
 
     def check_variance(self, mean: Evidence, selected: list[Array], count: int) -> Choices:
         """Test that absolute errors have one mean, once the `selected` features mend the fit."""

@@ -28,7 +28,8 @@ class ResidualIndependenceTest(BaseCheck):
         The model to test. By default, the linear model for a continuous outcome and the linear
         logistic model for a binary one.
     covariates : list of str or int, optional
-        Columns of X to test against, which the model need not use. By default, the model's own.
+        Columns of X to test against, which the model need not use. By default, the model's own
+        in `fit`, less any exposure, and all columns of X but the outcome as a scorer.
     statistic : {"tau_star", "dcor", "hsic", "hoeffding"}, default="tau_star"
         The measure of dependence. Unless `residuals` or `joint` is changed, the test uses the
         leading terms of its expansion about independence, in which tau* and Hoeffding's D differ

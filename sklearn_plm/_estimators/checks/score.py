@@ -43,7 +43,8 @@ class DataDrivenScoreTest(BaseCheck):
         The model to test. By default, the linear model for a continuous outcome and the linear
         logistic model for a binary one.
     covariates : list of str or int, optional
-        Columns of X to test against, which the model need not use. By default, the model's own.
+        Columns of X to test against, which the model need not use. By default, the model's own
+        in `fit`, less any exposure, and all columns of X but the outcome as a scorer.
     selection : {"T1", "S1", "A1"}, default="T1"
         The rule for the number of basis functions. "S1" charges log n for each and "A1" charges 2.
         "T1" switches from the first to the second when one component is large.
