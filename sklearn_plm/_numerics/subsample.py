@@ -1,4 +1,4 @@
-"""A few of many rows, drawn without random numbers. Fits start from them, and tests use them."""
+"""A few of many rows, drawn without random numbers. Fits start from them."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -12,9 +12,9 @@ from sklearn_plm._typing import Array
 _draws = lru_cache(maxsize=4)(even_draws)
 
 
-def thin(rows: Rows, chance: Array | float, start: float = 0.5) -> Rows:
+def thin(rows: Rows, chance: Array | float) -> Rows:
     """Keep each row with the given chance, and record how many it then stands for."""
-    kept = (_draws(len(rows), start) < chance).nonzero()[0]
+    kept = (_draws(len(rows)) < chance).nonzero()[0]
     inflation = 1 / np.minimum(np.broadcast_to(chance, len(rows))[kept], 1)
     return replace(rows.take(kept), inflation=inflation)
 

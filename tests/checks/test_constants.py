@@ -22,13 +22,13 @@ EXPECTED = {
     "a ridge": [0.79146, 0.75161],
     "clusters": [0.67874, 0.65477],
     "many columns": [0.12691, 0.0062589],
-    "many rows": [0.12366, 0.076136, 1, 0.36297],
+    "many rows": [0.1221, 0.076136, 1, 0.36297],
     "counts": [0.30674, 0.48643],
     "spread counts": [0.50112, 0.18279],
-    "skewed": [1.3867e-05, 0.044836, 0.17934, 0.10899],
-    "few rows": [0.33567, 0.14386, 0.88215, 0.84905],
-    "levels": [0.48315, 0.19185, 0.97529, 0.85899],
-    "many levels": [0.58844, 0.17756, 0.87762, 0.074252],
+    "skewed": [1.3147e-05, 0.044836, 0.17934, 0.10899],
+    "few rows": [0.34294, 0.14386, 0.88215, 0.84905],
+    "levels": [0.48173, 0.19185, 0.97529, 0.85899],
+    "many levels": [0.58845, 0.17756, 0.87762, 0.074252],
 }
 
 
@@ -66,6 +66,6 @@ def pvalues(model, X, y, extras):
     return [residual.pvalue_, *least]
 
 
-@pytest.mark.parametrize("case", cases(), ids=lambda case: case[0])
+@pytest.mark.parametrize("case", list(cases()), ids=lambda case: case[0])
 def test_the_pvalues_are_those_that_were_validated(case):
     assert_allclose(pvalues(*case[1:]), EXPECTED[case[0]], rtol=2e-4)

@@ -1,5 +1,6 @@
 """The test that quantile residuals are independent of the covariates."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from sklearn_plm._checks.sample.projection import Projection
 from sklearn_plm._checks.scores.correction import BlockScore, corrected_scores
 from sklearn_plm._checks.scores.features import Features, paired_covariates
 from sklearn_plm._checks.scores.totals import Evidence, Residuals, distance_to_fit
-from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_sf
+from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_tails
 from sklearn_plm._typing import Array
 
 _N_FEATURES, _N_PAIR_FEATURES = 10, 3
@@ -49,10 +50,12 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
     blocks, scales = evidence.features.blocks, _scales(evidence, spectrum)
     statistics, pvalues = np.full((2, len(blocks)), np.nan)
     if pilot.n_cases >= residuals.projection.rank + _LEAST_FREEDOM:
-        for position, block in enumerate(corrected_scores(evidence)):
-            depth = residuals.tested[len(blocks[position])]
-            weights = np.repeat(scales[:depth], len(block.score) // depth)
-            statistics[position], pvalues[position] = _test(block, weights)
+        scores, alike = corrected_scores(evidence), defaultdict(list)
+        for position, (members, block) in enumerate(zip(blocks, scores, strict=True)):
+            alike[residuals.tested[len(members)], len(block.score)].append(position)
+        for (depth, size), some in alike.items():
+            weights = np.repeat(scales[:depth], size // depth)
+            statistics[some], pvalues[some] = _test([scores[at] for at in some], weights)
 
     tested = ~np.isnan(pvalues)
     priors = np.array([_prior(members, pilot) for members in blocks])
@@ -85,18 +88,20 @@ def _prior(members: Members, pilot: Pilot) -> float:
     return 1 / 2 if members == (pilot.fitted_name,) else 2 / 3 if len(members) > 1 else 1.0
 
 
-def _test(block: BlockScore, weights: Array) -> tuple[float, float]:
-    """Refer a weighted sum of squared scores to its weighted chi-squared law."""
-    covariance = block.covariance * np.outer(weights, weights)
-    if not covariance.trace() > _SPANNED * (block.sizes @ weights**2) > 0:
-        return np.nan, np.nan
-    statistic = standard = np.sum((weights * block.score) ** 2)
-    eigenvalues = np.linalg.eigvalsh(covariance)
-    if block.clusters is not None:
+def _test(blocks: list[BlockScore], weights: Array) -> tuple[Array, Array]:
+    """Refer each weighted sum of squared scores to its weighted chi-squared law."""
+    scores, covariances, sizes, clusters = map(np.array, zip(*blocks, strict=True))
+    eigenvalues = np.linalg.eigvalsh(covariances * np.outer(weights, weights))
+    means, floors = eigenvalues.sum(axis=1), _SPANNED * (sizes @ weights**2)
+    statistics = standard = np.where(
+        (means > floors) & (floors > 0), scores**2 @ weights**2, np.nan
+    )
+    if blocks[0].clusters is not None:
         # Each cluster's own square is in the law's mean too, so only cross terms are left to vary.
-        own = np.sum((weights**2 @ block.clusters**2) ** 2) / (eigenvalues @ eigenvalues)
-        standard += (statistic - eigenvalues.sum()) * (max(1 - own, _SPANNED) ** -0.5 - 1)
-    return statistic, weighted_chi2_sf(standard, eigenvalues)
+        own = np.sum((weights**2 @ clusters**2) ** 2, axis=1)
+        crossed = 1 - own / np.maximum(np.sum(eigenvalues**2, axis=1), 1e-300)
+        standard = means + (statistics - means) / np.sqrt(np.maximum(crossed, _SPANNED))
+    return statistics, weighted_chi2_tails(standard, eigenvalues)
 
 
 def _ranks(pilot: Pilot) -> tuple[Pilot, Residuals, dict[str, float]]:

@@ -50,7 +50,8 @@ def _cosines_of_ranks(pilot: Pilot, refit: Refit, projection: Projection) -> Res
     bins = Bins.from_values(errors[weights > 0], weights[weights > 0], limit, computed=True)
     # Errors that differ by less than the fit's own error have no order of their own: in a point
     # mass, theirs would be that of the covariates. So ranks are averaged over a window that wide.
-    spread = np.sqrt(bins.shares @ (bins.values - bins.shares @ bins.values) ** 2) or 1.0
+    # The central 95% spans four standard deviations, and ignores a wild outlier.
+    spread = np.ptp(bins.quantiles(np.array([0.025, 0.975]))) / 4 or np.ptp(bins.values) or 1.0
     ranks, density = bins.smooth_ranks(spread * np.sqrt((projection.rank + 1) / pilot.n_sampled))
     orders = np.pi * np.arange(1, DEPTH + 1)[:, None]
     table = -np.sqrt(2) * np.cos(orders * ranks)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from sklearn_plm._checks.examination import Covariate, Examination, ExaminedRows
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks
+from sklearn_plm._estimators.checks.foreign import in_sorted_levels
 from sklearn_plm._numerics.rows import gather, in_chunks
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._tables.table import Table
@@ -107,7 +108,7 @@ def _turns(x: Array, values: Array) -> float:
 
 def with_covariates(examination: Examination, columns: Sequence[Column]) -> Examination:
     """Test against `columns`, which hold all of the user's rows."""
-    keyed = {f"named[{column.name}]": column for column in columns}
+    keyed = {f"named[{column.name}]": in_sorted_levels(column) for column in columns}
     return replace(
         examination,
         rows=examination.rows.map(_attach, keyed).cached(),

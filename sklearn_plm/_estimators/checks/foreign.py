@@ -39,6 +39,15 @@ def densify(X: Any) -> Any:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def in_sorted_levels(column: Column) -> Column:
+    """Recode text, whose levels come in the order of the rows."""
+    if column.kind != "text" or not column.levels:
+        return column
+    order = np.argsort([str(level) for level in column.levels])
+    codes = np.append(np.argsort(order), -1)[column.values]
+    return column._replace(values=codes, levels=tuple(column.levels[at] for at in order))
+
+
 def likelihood_of(model: Any) -> ExponentialFamily:
     """Return the distribution that the model's predictions stand for."""
     if not is_classifier(model):
@@ -100,7 +109,9 @@ def examine_foreign(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any)
     weights = np.ones(len(index))
     if sample_weight is not None:
         weights = np.concatenate([chunk.weights for chunk in chunks])
-    codes = None if groups is None else np.unique(joined("groups").values, return_inverse=True)[1]
+    codes = None
+    if groups is not None:
+        codes = np.unique(in_sorted_levels(joined("groups")).values, return_inverse=True)[1]
     predictor = predictor[index]
     rows = ExaminedRows(
         {"inputs": inputs[index]},

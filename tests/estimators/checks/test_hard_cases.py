@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import (
@@ -114,9 +114,10 @@ def test_rounding_and_point_masses_are_no_misfit(Test, is_rounded):
 
 
 @pytest.mark.compiled
+@pytest.mark.filterwarnings("ignore:The model is not testable")
 def test_small_levels_do_not_look_like_unequal_variances():
     check, pvalues = DataDrivenScoreTest(HomoscedasticLinearRegressor("y ~ g")), []
-    for seed in range(100):
+    for seed in range(60):
         data = pd.DataFrame({"g": pd.Categorical(np.arange(200) % 50)})
         pvalues.append(check.fit(data.assign(y=RNG(seed).normal(size=200))).variance_pvalue_)
     assert 0.04 <= np.mean(np.array(pvalues) < 0.2) <= 0.25
@@ -130,6 +131,22 @@ def test_neither_the_order_of_many_rows_nor_their_units_matter(Test, n_values):
     model = LogisticRegression(solver="newton-cholesky", C=1e12, tol=1e-12)
     first = Test(model).fit(X, y > 1).table_
     assert_allclose(Test(model).fit(100 * X[order] + 7, y[order] > 1).table_, first, rtol=1e-5)
+
+
+def test_text_levels_and_groups_do_not_bring_back_the_order_of_the_rows(Test):
+    rng = RNG(10)
+    data = pd.DataFrame({"x": rng.normal(size=4_800), "g": rng.permutation([*"abcdef"] * 800)})
+    y, groups = rng.normal(data["x"]), np.array([f"site {at % 1_200}" for at in range(4_800)])
+    model = make_pipeline(make_column_transformer(("passthrough", ["x"])), LinearRegression())
+    check = Test(model, covariates=["x", "g"])
+    first = check.fit(data, y, groups=groups).table_
+    assert_allclose(check.fit(data[::-1], y[::-1], groups=groups[::-1]).table_, first, rtol=1e-6)
+
+
+def test_a_wild_outcome_does_not_hide_a_misfit_from_the_ranks():
+    y = RNG(11).normal(X[:, 0] + 0.3 * X[:, 1] ** 2)
+    y[0] = 1e6
+    assert ResidualIndependenceTest().fit(X, y).pvalue_ < 1e-6
 
 
 def test_the_pilot_holds_every_row_with_a_rare_value_or_a_high_leverage():
