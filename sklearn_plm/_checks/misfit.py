@@ -51,7 +51,7 @@ def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
 
     A model with a design absorbs what a wrong link or an interaction does along one smoothed
     covariate, so any waves that remain there are finer than its basis. One with no design is
-    miscalibrated if a constant or its own predictions explain its residuals.
+    miscalibrated if a function of its own predictions explains its residuals.
     """
     pilot, rows = evidence.pilot, evidence.pilot.rows
     if pilot.design.block.width:
@@ -63,7 +63,10 @@ def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
         *_, (name, bins) = pilot.bins.items()  # the fitted value, or the covariate that it repeats
         centred = rows.weights * (rows.fitted - np.average(rows.fitted, weights=rows.weights))
         means = np.bincount(rows.codes[name], centred, len(bins.shares)) / bins.shares.clip(1e-12)
-        cause, tables = "calibration", {name: np.array([np.ones(len(means)), means])}
+        cause, tables = (
+            "calibration",
+            {name: np.vstack([np.ones(len(means)), means, bins.rank_cosines(3)[1:]])},
+        )
     if not tables:
         return {}
     pivot = Evidence.of(pilot, Features(tables, {}), replace(evidence.residuals, tested=(0, 1, 1)))

@@ -127,11 +127,11 @@ def verdict(findings: Findings, level: float) -> str:
     members, name = findings.blocks[blamed], block_names(findings)[blamed]
     if findings.is_joint:
         return f"The model is rejected {stated}: its residuals depend on the covariates."
-    if causes := _causes(findings):
-        # Each of these faults also shows in the fitted value and in other variables.
-        if len(members) == 1:
-            return f"The model is rejected {stated}. {causes}"
-        causes = f" {causes}"
+    causes = _causes(findings)
+    if causes and len(members) == 1:  # either fault also shows in other variables
+        is_named = name == findings.fitted_name or name in findings.causes
+        where = "" if is_named else f" The misfit is clearest in {name}."
+        return f"The model is rejected {stated}. {causes}{where}"
     if len(members) > 1:
         advice = f"which suggests an interaction between {members[0]} and {members[1]}"
     elif name == findings.fitted_name:
@@ -144,7 +144,9 @@ def verdict(findings: Findings, level: float) -> str:
     others = findings.adjusted <= level
     others[blamed] = False
     return (
-        text + (f" It also shows in {_listed(findings, others)}." if others.any() else "") + causes
+        text
+        + (f" It also shows in {_listed(findings, others)}." if others.any() else "")
+        + (causes and f" {causes}")
     )
 
 
