@@ -77,24 +77,30 @@ def neighbour(runs):
     print_table("A null smooth beside a weak curve", ["Backend", "Rejected at 5%"], rows, note)
 
 
-def one_sharp(rng, curve, backend):
+def sharp_rows(rng, curve):
     w = rng.random(100_000)
     x = curve(w) + rng.normal(size=len(w))
-    X, y = np.c_[x, w], x + curve(w) + rng.normal(size=len(w))
-    check = DataDrivenScoreTest(PartiallyLinearRegressor(backend=backend)).fit(X, y)
-    model = check.estimator_
-    return judge(model.coef_table()[1:2], 1)[1], check.pvalue_ < 0.05, model.edf_
+    return np.c_[x, w], x + curve(w) + rng.normal(size=len(w))
+
+
+def sharp_slope(rng, curve, model):
+    return judge(model.fit(*sharp_rows(rng, curve)).coef_table()[1:2], 1)[1]
+
+
+def sharp_test(rng, curve, model):
+    return DataDrivenScoreTest(model).fit(*sharp_rows(rng, curve)).pvalue_ < 0.05
 
 
 def sharp(runs):
     rows = []
     for name, curve in SHARP.items():
-        for backend in BACKENDS:
-            run = partial(one_sharp, curve=curve, backend=backend)
-            covers, rejects, edf = simulate(run, runs, name).T
-            rows.append([name, backend, percent(covers), percent(rejects), f"{edf.mean():.0f}"])
-    header = ["m(w)", "Backend", "Slope's coverage, %", "Score test's size, %", "edf"]
-    note = f"x = m + noise, and a Gaussian outcome, in {runs:,} runs of 100,000 rows."
+        for backend, counts in zip(BACKENDS, [(runs, runs // 5), (runs // 10,) * 2], strict=True):
+            rows.append([name, backend])
+            for run, count in zip((sharp_slope, sharp_test), counts, strict=True):
+                run = partial(run, curve=curve, model=PartiallyLinearRegressor(backend=backend))
+                rows[-1].append(f"{percent(simulate(run, count, name))} ({count:,})")
+    header = ["m(w)", "Backend", "Slope's coverage, %", "Score test's size, %"]
+    note = "x = m + noise, and a Gaussian outcome, on 100,000 rows. In brackets: the runs."
     print_table("Curves that need a large basis", header, rows, note)
 
 
