@@ -76,7 +76,7 @@ def _lighter(fit: PenalisedFit, log_weights: Array) -> Array:
     """Return the diagonal of a linear term's penalty, eased on the curves that have grown.
 
     Such a curve has a jump or a spike, and the smoothing that predicts it best leaves a bias as
-    large as the slope's standard error. Undersmoothing removes it (Donald and Newey, 1994).
+    large as the slope's standard error. Undersmoothing removes it.
     """
     weights, edges = np.exp(log_weights), fit.penalties.edges
     weights[list(fit.problem.grown)] /= _UNDERSMOOTHING
