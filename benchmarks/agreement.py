@@ -1,6 +1,5 @@
 """Agreement with statsmodels, with mgcv, and with Table 2 of Das and Ruidas."""
 
-from functools import partial
 
 import numpy as np
 from peers import run_r
@@ -33,10 +32,9 @@ def statsmodels(_):
     rows = []
     for name, (model, family) in cases.items():
         peer = smf.glm(formula, data, family=family)
-        peer.hessian = partial(peer.hessian, observed=False)
-        plain = peer.fit(tol=1e-13)
         clustered = peer.fit(tol=1e-13, cov_type="cluster", cov_kwds={"groups": groups})
-        robust = model.fit(data, groups=groups).coef_table()
+        robust = model.set_params(cov_type="cr1").fit(data, groups=groups).coef_table()
+        plain = peer.fit(tol=1e-13)
         table = model.set_params(cov_type="model").fit(data).coef_table()
         gaps = table.coef - plain.params, table.se - plain.bse, robust.se - clustered.bse
         rows.append([name, *(f"{abs(gap).max():.0e}" for gap in gaps)])
@@ -45,7 +43,7 @@ def statsmodels(_):
         "Largest differences from statsmodels, with no smooth",
         header,
         rows,
-        "Both use the expected information.",
+        'Clustered errors are by `cov_type="cr1"`, which uses the observed information.',
     )
 
 

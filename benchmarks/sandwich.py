@@ -26,7 +26,7 @@ QUANTILES["cloglog"] = lambda u: np.log(-np.log1p(-u))
 
 def covers(model, name, truth=0.0):
     row = model.coef_table().loc[name]
-    return row.lower <= truth <= row.upper
+    return (row.lower <= truth) & (truth <= row.upper)
 
 
 def outcome(rng, family, predictor, noise):
@@ -59,26 +59,24 @@ def uneven(rng):
 
 
 def clusters(n_runs):
-    designs = {
-        "50 uneven clusters": (uneven, "z"),
-        "50 clusters of 20": (lambda rng: np.full(50, 20), "z"),
-        "5 treated of 50": (lambda rng: np.full(50, 20), "treated"),
-    }
+    designs = [
+        ("50 uneven clusters", "gaussian", "auto", "z"),
+        ("50 uneven clusters", "gaussian", "cr1", "z"),
+        ("50 uneven clusters", "probit", "auto", "z"),
+        ("50 uneven clusters", "cloglog", "auto", "z"),
+        ("5 treated clusters of 50", "logit", "auto", "treated"),
+    ]
     rows = []
-    for label, (sizes, name) in designs.items():
-        for family in MODELS if sizes is uneven else ("gaussian", "logit"):
+    for label, family, cov_type, name in designs:
 
-            def run(rng, sizes=sizes, name=name, family=family):
-                data, found = clustered(rng, sizes(rng), family), []
-                for cov_type in "auto", "cr1":
-                    model = MODELS[family](f"y ~ x + {name} + s(w)", cov_type=cov_type)
-                    model.fit(data, groups=data.group)
-                    found += [covers(model, name), covers(model, "x", 0.5)]
-                return found[:3]
+        def run(rng, family=family, cov_type=cov_type, name=name):
+            data = clustered(rng, uneven(rng) if name == "z" else np.full(50, 20), family)
+            model = MODELS[family](f"y ~ x + {name} + s(w)", cov_type=cov_type)
+            return covers(model.fit(data, groups=data.group), [name, "x"], [0, 0.5])
 
-            found = simulate(run, n_runs, f"{label} {family}")
-            rows.append([label, family, *map(percent, found.T)])
-    header = ["Design", "Outcome", "Cluster's covariate", "Row's covariate", 'The first, by "cr1"']
+        found = simulate(run, n_runs, f"{label} {family}")
+        rows.append([label, family, cov_type, *map(percent, found.T)])
+    header = ["Design", "Outcome", "`cov_type`", "Cluster's covariate", "Row's covariate"]
     print_table("Coverage of slopes under clusters (%)", header, rows)
 
 
@@ -88,17 +86,16 @@ def rejections(table, label, columns=("pvalue",)):
 
 def factors(n_runs):
     rows = []
-    for family in "gaussian", "logit":
-        for name, where in ("C(f)", "between"), ("C(within)", "within"):
+    for name, where, family in ("C(f)", "between", "gaussian"), ("C(within)", "within", "logit"):
 
-            def run(rng, family=family, name=name):
-                data = clustered(rng, np.full(30, 30), family)
-                model = MODELS[family](f"y ~ x + {name} + s(w)").fit(data, groups=data.group)
-                pvalue = model.wald_test(name).pvalue.iloc[0]
-                return pvalue < 0.05, np.isnan(pvalue), covers(model, f"{name}[T.1]")
+        def run(rng, family=family, name=name):
+            data = clustered(rng, np.full(30, 30), family)
+            model = MODELS[family](f"y ~ x + {name}").fit(data, groups=data.group)
+            pvalue = model.wald_test(name).pvalue.iloc[0]
+            return pvalue < 0.05, np.isnan(pvalue), covers(model, f"{name}[T.1]")
 
-            found = simulate(run, n_runs, f"factor {family} {where}")
-            rows.append([f"{where} clusters", family, *map(percent, found.T)])
+        found = simulate(run, n_runs, f"factor {family} {where}")
+        rows.append([f"{where} clusters", family, *map(percent, found.T)])
     header = ["Levels vary", "Outcome", "Size of `wald_test`", "No test", "Coverage of a level"]
     print_table("A null factor of 15 levels, with 30 clusters of 30 (%)", header, rows)
 
@@ -123,14 +120,7 @@ def smooths(n_runs):
 
     designs = [
         ("Cluster-level, 50 uneven clusters", lambda r, f: clustered(r, uneven(r), f), "gaussian"),
-        ("Cluster-level, 50 uneven clusters", lambda r, f: clustered(r, uneven(r), f), "logit"),
-        ("Cluster-level, 30 clusters of 20", lambda r, f: clustered(r, [20] * 30, f), "gaussian"),
-        ("Cluster-level, 200 clusters of 5", lambda r, f: clustered(r, [5] * 200, f), "logit"),
-        ("Even variance, n = 300", spread_by(lambda d: 1), "gaussian"),
         ("Twice the sd in the top 15%", spread_by(lambda d: 1 + (d.v > 0.85)), "gaussian"),
-        ("Five times the sd there", spread_by(lambda d: 1 + 4 * (d.v > 0.85)), "gaussian"),
-        ("Overdispersed counts", spread_by(lambda d: 1), "poisson"),
-        ("Skewed, weighted, 8% events", partial(weighted, level=-2.6), "logit"),
         ("Skewed, weighted, mean 0.15", partial(weighted, level=-2.0), "poisson"),
     ]
     rows = []
@@ -150,33 +140,21 @@ def smooths(n_runs):
 
 
 def differences(n_runs):
-    rows = []
-    for backend, family in ("spline", "gaussian"), ("spline", "logit"), ("kernel", "gaussian"):
+    def run(rng):
+        level = rng.integers(3, size=600)
+        data = pd.DataFrame({"g": level, "w": rng.beta(1 + level / 2, 1.5), "v": rng.random(600)})
+        data["y"] = np.sin(6 * data.w) + data.v + rng.normal(size=600) * (1 + (level == 0))
+        table = PartiallyLinearRegressor("y ~ C(g) + s(w, by=C(g)) + s(v)").fit(data).smooth_table()
+        return table.pvalue.iloc[3] < 0.05, table.nonlinear_pvalue["s(v)"] < 0.05
 
-        def run(rng, backend=backend, family=family):
-            level, found = rng.integers(3, size=600), []
-            data = pd.DataFrame(
-                {"g": level, "w": rng.beta(1 + level / 2, 1.5), "v": rng.random(600)}
-            )
-            for apart in 0, 1:
-                predictor = np.sin(6 * data.w) * (1 - apart * (level == 2)) + data.v
-                noise = rng.normal(size=600) * (1 + (level == 0) * (family == "gaussian"))
-                model = MODELS[family]("y ~ C(g) + s(w, by=C(g)) + s(v)", backend=backend)
-                table = model.fit(
-                    data.assign(y=outcome(rng, family, predictor, noise))
-                ).smooth_table()
-                found.append(table.pvalue.iloc[3] < 0.05)
-            return [*found, table.nonlinear_pvalue["s(v)"] < 0.05]
-
-        found = simulate(run, n_runs, f"differences {backend} {family}")
-        rows.append([backend, family, *map(percent, found.T)])
-    header = ["Backend", "Outcome", "Size", "Power, one flat", "A true line called bent"]
-    print_table("Whether three curves differ, n = 600 (%)", header, rows)
+    row = list(map(percent, simulate(run, n_runs, "differences").T))
+    header = ["Equal curves said to differ", "A true line called bent"]
+    print_table("Three levels with their own ranges and variances, n = 600 (%)", header, [row])
 
 
 def variances(n_runs):
     rows = []
-    for n, ratio in (100, 2), (500, 2), (500, 1):
+    for n, ratio in (300, 2), (300, 1):
 
         def run(rng, n=n, ratio=ratio):
             data = independent(rng, n, "gaussian", lambda d: 1 + (ratio - 1) * d.few)
@@ -209,10 +187,8 @@ def lone_rows(n_runs):
 
     designs = {
         "A level with one count": partial(level, size=1, family="poisson"),
-        "A level with two counts": partial(level, size=2, family="poisson"),
         "A level with one measurement": partial(level, size=1, family="gaussian"),
         "A level with two measurements": partial(level, size=2, family="gaussian"),
-        "A level with three measurements": partial(level, size=3, family="gaussian"),
         "Two rows of events and person-years": table,
         "A dummy for each cluster: a dummy": partial(dummies, name="C(group)[T.1]"),
         "A dummy for each cluster: a slope": partial(dummies, name="z_free"),
@@ -226,10 +202,7 @@ def propensities(n_runs):
     rows = []
     for family, driver, slope in (
         ("logit", "x", 2),
-        ("logit", "proxy", 2),
-        ("gaussian", "x", 2),
         ("gaussian", "proxy", 2),
-        ("logit", "proxy", 1),
     ):
 
         def run(rng, family=family, driver=driver, slope=slope):
@@ -252,5 +225,5 @@ def propensities(n_runs):
 
 
 if __name__ == "__main__":
-    sections = lone_rows, clusters, factors, variances, smooths, differences, propensities
+    sections = clusters, smooths, propensities, factors, variances, lone_rows, differences
     main(__doc__, {section.__name__: section for section in sections})

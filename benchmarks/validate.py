@@ -17,6 +17,7 @@ STUDY = {
     "estimation": ["estimation.py", "coverage", "missing", "inference", "noise", "imse"],
     "hard_fits": ["hard_fits.py"],
     "bands": ["bands.py"],
+    "sandwich": ["sandwich.py"],
     "table1": ["estimation.py", "table1"],
     "agreement": ["agreement.py"],
     "checks": ["checks.py"],

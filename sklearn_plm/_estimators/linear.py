@@ -156,11 +156,14 @@ class HomoscedasticLinearRegressor(RegressionModel):
     def _estimate(self, sample: Sample, layout: Layout, facts: Facts, recipe: Recipe) -> Fit:
         rng = None
         if self.method == "adaptive":
-            if facts.cov_type != "model" or not isinstance(sample.rows, InMemory):
+            is_one_law = not (sample.is_uneven or sample.has_stand_ins) and (
+                facts.cov_type == "model" or sample.n_groups
+            )
+            if not is_one_law or not isinstance(sample.rows, InMemory):
                 raise ValueError(
-                    'method="adaptive" needs rows in memory whose errors are independent and '
-                    "share one law. With sampling weights, groups, modelled missing outcomes, "
-                    'the sandwich or Dask, use method="ols".'
+                    'method="adaptive" needs rows in memory whose errors share one law. With '
+                    "sampling weights, modelled missing outcomes, the sandwich without groups, "
+                    'or Dask, use method="ols".'
                 )
             rng = np.random.default_rng(recipe.seed)
         has_precisions = self.weight_type == "precision"

@@ -1,5 +1,7 @@
 """The efficient-score estimator of a linear model whose errors have an unknown distribution."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -11,10 +13,25 @@ _N_FOLDS = 10
 _MOST_HELD_OUT = 20_000
 
 
+class Adapted(NamedTuple):
+    """The move from least squares, and the covariance if rows are independent.
+
+    Attributes
+    ----------
+    scores, mean_scores : array
+        Each row's psi(e), scaled to the held-out information, and its e / tau.
+    """
+
+    move: Array
+    covariance: Array
+    scores: Array
+    mean_scores: Array
+
+
 def adaptive_fit(
     design: Array, start: Array, y: Array, copies: Array | None, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Take scoring steps from least squares, and return the move and the estimate's covariance.
+) -> Adapted:
+    """Take scoring steps from least squares, to the efficient-score estimate.
 
     With error score psi, information J and error variance tau, the efficient score of a row v is
     psi(e) (v - mean v) + (e / tau) mean v. The design has a row per case and full rank.
@@ -33,7 +50,7 @@ def adaptive_fit(
     residuals = start
     n_free = max(n_cases - len(means), 1)
     information = n_free / max(weights @ start**2, np.finfo(float).tiny)
-    shift = np.zeros(len(means))
+    shift, scores = np.zeros(len(means)), start
     if np.ptp(start) > 0 and not is_coarse(y, start, weights, n_cases):
         for _ in range(_N_STEPS):
             psi = ErrorScore.estimate(residuals, weights, n_cases)
@@ -45,11 +62,14 @@ def adaptive_fit(
         leverages = np.einsum("ij,ij->i", basis @ about_mean, basis)
         information = _held_out_information(residuals, weights, leverages, rng)
         information *= n_free / n_cases
+        scores = psi(residuals)
 
     variance = max(weights @ residuals**2 / n_free, np.finfo(float).tiny)
     inverse = solve_triangular(triangle, np.eye(len(means)))
     relative = np.linalg.inv(information * variance * about_mean + along_mean)
-    return inverse @ shift, variance * inverse @ relative @ inverse.T
+    scores = scores * np.sqrt(information * n_free / (weights @ scores**2 or 1.0))
+    covariance = variance * inverse @ relative @ inverse.T
+    return Adapted(inverse @ shift, covariance, scores, residuals / variance)
 
 
 def _held_out_information(

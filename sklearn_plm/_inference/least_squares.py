@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
-from sklearn_plm._inference.adaptive import adaptive_fit
+from sklearn_plm._inference.adaptive import Adapted, adaptive_fit
 from sklearn_plm._inference.fit import Aliasing, Fit
+from sklearn_plm._inference.one_variance import one_variance_pvalue
 from sklearn_plm._inference.sandwich import Sandwich, sandwich_of
 from sklearn_plm._likelihoods import Gaussian
 from sklearn_plm._numerics.deferred import Deferred
+from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import triangle_of
-from sklearn_plm._numerics.partitions import Partitions
-from sklearn_plm._numerics.rows import Rows, gather
+from sklearn_plm._numerics.partitions import InMemory, Partitions
+from sklearn_plm._numerics.rows import Nuisance, Rows, gather
 from sklearn_plm._solver.meat import Scores, scores_at
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.sample import Sample
@@ -68,19 +70,25 @@ def least_squares(
         score = problem.batches.sum(GAUSSIAN.expansion, transform @ coef).score
         coef[kept] += inverse @ (score @ whitening)  # one step of iterative refinement
     scale = squares / dof if dof > 0 else np.nan
-    covariance, support = scale * np.eye(rank), None
-    if cov_type != "model" and dof > 0:
-        scores = problem.batches.map(scores_at, GAUSSIAN, transform @ coef)
-        covariance, support = _sandwich(
-            problem, scores, whitening, _is_ill(triangle), cov_type, scale
-        )
+    covariance, support, variance_pvalue = scale * np.eye(rank), None, np.nan
+    scores = problem.batches.map(scores_at, GAUSSIAN, transform @ coef)
+    if cov_type == "model" and dof > 0 and scale > 1e-24 * (level**2 + coef @ coef):
+        variance_pvalue = one_variance_pvalue(scores, whitening, scale, has_precisions)
     if rng is not None:
-        start = triangle[:rank, :rank] @ coef[kept]
-        estimate, covariance = adaptive_fit(*_gather(sample, layout, whitening, start), rng)
-        coef[kept] += inverse @ estimate
-        squares += estimate @ estimate
+        rows, start = gather(sample.rows), triangle[:rank, :rank] @ coef[kept]
+        design = layout.expand(rows).times(whitening)
+        adapted = adaptive_fit(*_as_cases(rows, design, layout, start), rng)
+        coef[kept] += inverse @ adapted.move
+        covariance, squares = adapted.covariance, squares + adapted.move @ adapted.move
+        if cov_type != "model":
+            covariance, support = _adaptive_sandwich(problem, rows, design, adapted, cov_type)
+    elif cov_type != "model" and dof > 0:
+        is_ill = _is_ill(triangle)
+        covariance, support = _sandwich(problem, scores, whitening, is_ill, cov_type, scale)
 
-    n_parameters = np.trace(covariance) / scale if support and scale > 0 else rank
+    n_parameters = (
+        np.trace(covariance) / scale if support and sample.is_complex and scale > 0 else rank
+    )
     misfit = GAUSSIAN.minus_twice_log_likelihood(squares, 0.0, n)
     if has_precisions:  # each row's density has a variance of its own
         misfit -= sample.rows.sum(lambda rows: np.log(rows.weights).sum())
@@ -101,6 +109,7 @@ def least_squares(
         deviance=squares,
         aic=misfit + 2 * (n_parameters + 1),
         support=support,
+        variance_pvalue=variance_pvalue,
     )
 
 
@@ -155,12 +164,32 @@ def _drop_aliased(triangle: Array, readout: Array) -> tuple[Array, Array, Aliasi
     return triangle, kept, Aliasing.of(readout, combinations, dropped)
 
 
-def _gather(
-    sample: Sample, layout: Layout, whitening: Array, start: Array
+def _as_cases(
+    rows: Rows, design: DesignMatrix, layout: Layout, start: Array
 ) -> tuple[Array, Array, Array, Array | None]:
     """Return the orthonormal design, the residuals at `start`, the outcome and the copies."""
-    rows = gather(sample.rows)
-    design = layout.expand(rows).times(whitening).dense
-    residuals = rows.y - layout.offset(rows.features) - start @ design
+    residuals = rows.y - layout.offset(rows.features) - design.dot(start)
     root = np.sqrt(rows.weights) if rows.copies is None else 1.0
-    return (design * root).T, residuals * root, rows.y * root, rows.copies
+    return (design.dense * root).T, residuals * root, rows.y * root, rows.copies
+
+
+def _adaptive_sandwich(
+    problem: Problem, rows: Rows, design: DesignMatrix, adapted: Adapted, cov_type: str
+) -> Sandwich:
+    """Stack psi(e) v with the score of the errors' mean, which acts along the mean of v."""
+    root = np.sqrt(rows.weights) if rows.copies is None else np.ones(len(rows))
+    cases, rank = rows.weights / root**2, design.width
+    mean = Nuisance(_Constant(), cases * (adapted.mean_scores - adapted.scores), outcome_slope=1.0)
+    own = cases * root * adapted.scores
+    scores = Scores(replace(rows, nuisances=(mean,)), design, own, rows.weights, cases * root)
+    sample = replace(problem.sample, influences=(np.array([[1 / cases.sum()]]),))
+    options = np.eye(rank), rank, cov_type, 0.0, False
+    meat, support = sandwich_of(
+        replace(problem, sample=sample), InMemory([scores]), *options, is_raw=False
+    )
+    return Sandwich(adapted.covariance @ meat @ adapted.covariance, support)
+
+
+class _Constant:
+    def expand(self, rows: Rows) -> DesignMatrix:
+        return DesignMatrix.from_dense(np.ones((1, len(rows))))

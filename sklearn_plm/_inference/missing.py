@@ -16,6 +16,8 @@ from sklearn_plm._terms.layout import Layout
 from sklearn_plm._typing import Array
 
 LOW_PROPENSITY = 0.01
+# The bound of Fay and Graubard (2001) on a leverage in stacked equations.
+_MOST_LEVERAGE = 0.75
 
 
 @dataclass(frozen=True)
@@ -122,12 +124,23 @@ def fill_outcomes(
     rows: Rows, outcome: Auxiliary, propensity: Auxiliary | None, share: float | None
 ) -> Rows:
     """Replace y by μ + κ R (y − μ) / π for the `share` κ, or by μ + R (y − μ) if that is None."""
-    predictor, likelihood = outcome.predictor(rows), outcome.likelihood
+    design, likelihood = outcome.layout.expand(rows), outcome.likelihood
+    predictor = design.dot(outcome.coef) + outcome.layout.offset(rows.features)
     weights = np.asarray(rows.observed) if share is None else _inverse_propensities(rows)
-    mean, _, _, score, *_ = likelihood.working(predictor, rows.y, rows.weights * weights)
+    mean, information, _, score, *_ = likelihood.working(predictor, rows.y, rows.weights * weights)
     correction, share = weights * (rows.y - mean), share or 1.0
-    slope = (1 - share * weights) * likelihood.link.slope(predictor, mean)
-    nuisances = [Nuisance(outcome.layout, score, outcome_slope=slope)]
+    # The outcome model all but passes through a row of great weight, as a jackknife would show.
+    leverages = design.quadratic_form(outcome.influence) * information / rows.cases
+    nuisances = [
+        Nuisance(
+            outcome.layout,
+            score,
+            outcome_slope=(1 - share * weights) * likelihood.link.slope(predictor, mean),
+            residual=share * correction,
+            inflation=1 / (1 - leverages.clip(0, _MOST_LEVERAGE)),
+            spread=np.maximum(weights, 1.0) ** 2,
+        )
+    ]
     if propensity:  # through the outcome model's weights, the whole correction moves with it
         slope = correction * (_propensities(rows) - 1)
         nuisances.append(Nuisance(propensity.layout, _propensity_score(rows), outcome_slope=slope))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +65,10 @@ class _Hat:
 
     def spreads(self, scores: Scores) -> Array:
         """Return each row's variance over its information."""
+        return self.weights(scores) * prod(each.spread for each in scores.rows.nuisances)
+
+    def weights(self, scores: Scores) -> Array:
+        """Return each case's sampling weight."""
         rows = scores.rows
         return np.ones(len(rows)) if self.noise is None else rows.weights / rows.cases
 
@@ -97,6 +102,8 @@ def sandwich_of(
     noise, is_corrected = None, cov_type != "cr1"
     if sample.is_uneven:  # weights are scaled so that the penalty's part needs no factor
         noise = inverse + inverse @ scores.sum(_excess_variance) @ inverse
+    if is_corrected and sample.has_stand_ins:
+        scores = scores.map(_with_whole_residuals)
     of_units = _of_clusters if sample.n_groups else _of_rows
     meat, blind, describe = of_units(sample, scores, _Hat(inverse, noise, is_corrected), levels)
     if not (is_corrected or sample.strata):
@@ -108,10 +115,20 @@ def sandwich_of(
 
     kept_dof = sample.strata.dof / (sample.strata.sizes.sum() - 1) if sample.strata else 1.0
     options: dict[str, Any] = {
+        "has_variance_law": has_variance_law,
         "is_blind_modelled": has_variance_law and not sample.n_groups,
         "dof_factor": float(kept_dof) if is_corrected else None,
     }
     return Sandwich(meat, Deferred(lambda: replace(describe(), **options)))
+
+
+def _with_whole_residuals(scores: Scores) -> Scores:
+    """Restore what the auxiliary models took out of their own residuals."""
+    nuisances = scores.rows.nuisances
+    lost = sum((each.inflation - 1) * each.residual for each in nuisances)
+    restored = tuple(replace(each, score=each.score * each.inflation) for each in nuisances)
+    rows = replace(scores.rows, nuisances=restored)
+    return scores._replace(rows=rows, score=scores.score + scores.gain * lost)
 
 
 def _excess_variance(scores: Scores) -> Array:
@@ -146,7 +163,7 @@ def _row_sums(scores: Scores, hat: _Hat, has_levels: bool) -> tuple[Any, ...]:
     information = scores.information / np.maximum(rows.cases, 1)
     leverages, fitted = design.quadratic_form(hat.inverse) * information, None
     if hat.noise is not None:
-        fitted = design.quadratic_form(hat.noise) * information / np.maximum(spreads, 1e-300)
+        fitted = design.quadratic_form(hat.noise) * information / hat.weights(scores).clip(1e-300)
     is_blind = leverages > BLIND_LEVERAGE
     seen = np.where(is_blind, 0.0, leverages)
     masses = seen * spreads
@@ -170,12 +187,13 @@ def _of_clusters(
 ) -> tuple[Array, Pieces, Any]:
     """Total the scores in one pass. In a second, correct those of clusters with any leverage."""
     sums, gram, facts = scores.sum(_cluster_sums, hat)
-    (codes, totals), width = sums.products.table(), len(gram)
-    leverages, masses, sizes = facts.table()[1].toarray().T
-    spreads, sizes = masses / np.maximum(leverages, 1e-300), sizes.clip(1)
+    totals, width = sums.products.table(), len(gram)
+    count = totals.shape[0]
+    leverages, masses, weighted, sizes = facts.table().toarray().T
+    (spreads, weights), sizes = [masses, weighted] / leverages.clip(1e-300), sizes.clip(1)
     counts = np.bincount(totals.indices, minlength=width)[:width] * levels
 
-    is_notable = (masses > LEAST_KEPT_LEVERAGE) | (len(codes) <= MOST_KEPT_CLUSTERS)
+    is_notable = masses > LEAST_KEPT_LEVERAGE * (sample.n_groups > MOST_KEPT_CLUSTERS)
     is_exact = (leverages > _SLIGHT_LEVERAGE) | (largest(masses, MOST_KEPT_CLUSTERS) & is_notable)
     if not hat.is_corrected:
         is_exact = leverages > BLIND_LEVERAGE
@@ -188,27 +206,25 @@ def _of_clusters(
     found = [Pieces(np.empty((0, width)), *np.empty((2, 0)), np.empty(0, int))]  # type: ignore[call-arg]
     if len(both := np.concatenate([exact, slight])):
         moves = totals[both][:, :width] @ hat.inverse
-        places = np.full(codes[-1] + 1, -1)
-        places[codes[both]] = np.arange(len(both))
+        places = np.full(count, -1)
+        places[both] = np.arange(len(both))
         grams, pulls = scores.sum(_own_products, places, len(exact), moves)
         changes = np.zeros((len(both), totals.shape[1]))
         changes[:, :width] = pulls.toarray() / 2
         for place, cluster in enumerate(exact.tolist()):
             found.append(_pieces_of(grams, place, hat.inverse, spreads[cluster], cluster))
-            changes[place, :width] = _change_of(found[-1], moves[place], hat)
+            changes[place, :width] = _change_of(found[-1], moves[place], hat, weights[cluster])
         placing = sparse.csr_array(
-            (np.ones(len(both)), (both, np.arange(len(both)))), (len(codes), len(both))
+            (np.ones(len(both)), (both, np.arange(len(both)))), (count, len(both))
         )
         totals = totals + placing @ sparse.csr_array(changes)
     pieces = Pieces(*map(np.concatenate, zip(*found, strict=True)))
     blind, kept = pieces.take(pieces.leverages > BLIND_LEVERAGE), pieces.take(kept_of(pieces))
     for gone in blind, kept:
-        leverages = (leverages - np.bincount(gone.owners, gone.leverages, len(codes))).clip(0)
+        leverages = (leverages - np.bincount(gone.owners, gone.leverages, count)).clip(0)
     pool = pool_sums(leverages, spreads, sizes)
 
-    products = (
-        sample.strata.cross_products(codes, totals) if sample.strata else cross_products(totals)
-    )
+    products = sample.strata.cross_products(totals) if sample.strata else cross_products(totals)
     owners, renumbered = np.unique(kept.owners, return_inverse=True)
     parts = kept._replace(owners=renumbered), blind, gram, hat.inverse, pool
     describe = partial(Support.of, *parts, (leverages * spreads)[owners], counts)
@@ -219,7 +235,8 @@ def _cluster_sums(scores: Scores, hat: _Hat) -> tuple[ScoreSums, Array, ClusterT
     rows, design = scores.rows, scores.design
     assert rows.groups is not None
     leverages = design.quadratic_form(hat.inverse) * scores.information
-    facts = np.array([leverages, leverages * hat.spreads(scores), rows.cases * (rows.weights > 0)])
+    masses = leverages * hat.spreads(scores), leverages * hat.weights(scores)
+    facts = np.array([leverages, *masses, rows.cases * (rows.weights > 0)])
     totals = ClusterTotals.of(rows.groups, [DesignMatrix.from_dense(facts)], [np.ones(len(rows))])
     return ScoreSums.of(scores), design.cross(design, scores.information), totals
 
@@ -270,8 +287,10 @@ def _pieces_of(grams: Any, place: int, inverse: Array, spread: float, owner: int
     return Pieces(vectors, leverages.clip(1e-12), np.full(rank, spread), np.full(rank, owner))
 
 
-def _change_of(pieces: Pieces, move: Array, hat: _Hat) -> Array:
+def _change_of(pieces: Pieces, move: Array, hat: _Hat, weight: float) -> Array:
     """Return what the correction adds to a cluster's total u, given the `move` Bu."""
-    vectors, leverages, spreads, _ = pieces
-    fitted = None if hat.noise is None else (vectors @ hat.noise * vectors).sum(1) / spreads
+    vectors, leverages, *_ = pieces
+    fitted = (
+        None if hat.noise is None else (vectors @ hat.noise * vectors).sum(1) / max(weight, 1e-300)
+    )
     return (hat.inflation(leverages, fitted) - 1) / leverages * (vectors @ move) @ vectors

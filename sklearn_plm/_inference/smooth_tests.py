@@ -79,7 +79,7 @@ class Evidence:
     meat, support, dof
         The score's covariance, and what that rests on.
     scale : float
-        That of the bias.
+        That of the rows, under the model.
     """
 
     gram: Array
@@ -103,7 +103,13 @@ class Evidence:
         tests = []
         for size in np.unique(np.minimum(sizes, len(directions))):
             first = support and support.mapped(np.eye(size, len(directions)))
-            tests.append(wald_test(scores[:size], covariance[:size, :size], first, self.dof))
+            test = wald_test(scores[:size], covariance[:size, :size], first, self.dof)
+            if first and first.has_variance_law:
+                # Where rare events happen to be absent, so are residuals. The model's own test
+                # must then agree, as in Angrist and Pischke's rule of the larger variance.
+                own = special.chdtrc(size, scores[:size] @ scores[:size] / self.scale)
+                test = test._replace(pvalue=float(np.maximum(test.pvalue, own)))
+            tests.append(test)
         return [test for test in tests if not np.isnan(test.pvalue)]
 
     def test(self, block: Block, directions: Array, sizes: Array = DIMENSIONS) -> JointTest:

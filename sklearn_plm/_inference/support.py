@@ -97,8 +97,8 @@ class Support:
         A row for the mean of each level of a large factor, over the fourth root of its df.
     blind : array or None
         The part that no residual shows.
-    is_blind_modelled : bool
-        Whether the outcome's law gives that part.
+    has_variance_law, is_blind_modelled : bool
+        Whether the outcome's law fixes a row's variance, and whether that gives the blind part.
     dof_factor : float or None
         What strata leave of the degrees of freedom. None if they are the design's alone.
     """
@@ -111,6 +111,7 @@ class Support:
     concentration: Array
     levels: Array
     blind: Array | None
+    has_variance_law: bool = False
     is_blind_modelled: bool = False
     dof_factor: float | None = 1.0
 

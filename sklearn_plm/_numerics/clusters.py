@@ -9,26 +9,45 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_plm._compiled.jit import jit
-from sklearn_plm._compiled.runs import RUN
+from sklearn_plm._compiled.runs import RUN, load, multiply_add, store
 from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.linalg import compress
 from sklearn_plm._typing import Array
 
 _MOST_UNMERGED = 10_000_000
 _DENSE_ROWS = 4096
+_MOST_DENSE_EXCESS = 8
 
 
 @dataclass(frozen=True)
 class ClusterTotals:
-    """Pieces of the totals: some clusters' codes, beside a sparse row for each of them."""
+    """The totals in parts, which add up.
 
-    codes: tuple[Array, ...]
-    totals: tuple[sparse.csr_array, ...]
+    Attributes
+    ----------
+    dense : array
+        A row for each of the first codes. Chunks use it if it is not much larger than they are.
+    codes, totals : tuple of array, tuple of sparse array
+        The other chunks' clusters, beside a row for each of them.
+    """
+
+    dense: Array
+    codes: tuple[Array, ...] = ()
+    totals: tuple[sparse.csr_array, ...] = ()
 
     @classmethod
     def of(
         cls, groups: Array, blocks: Sequence[DesignMatrix], weights: Sequence[Array]
     ) -> ClusterTotals:
         """Total each of `blocks`, side by side, under its own `weights`."""
+        count, width = int(groups.max(initial=-1)) + 1, sum(block.width for block in blocks)
+        entries = len(groups) * sum(len(block.dense) + RUN * len(block.starts) for block in blocks)
+        if count * width <= _MOST_DENSE_EXCESS * entries:
+            flat, first = np.zeros(count * width + RUN), 0
+            for block, own in zip(blocks, weights, strict=True):
+                _scatter(block.dense, block.starts, block.values, own, groups, width, flat[first:])
+                first += block.width
+            return cls(flat[:-RUN].reshape(count, width))
         order = np.argsort(groups, kind="stable")
         edges = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-2))
         parts = [
@@ -38,26 +57,36 @@ class ClusterTotals:
             )
             for block, own in zip(blocks, weights, strict=True)
         ]
-        return cls((groups[order[edges[:-1]]],), (sparse.hstack(parts, format="csr"),))
+        whole = sparse.hstack(parts, format="csr") if len(parts) > 1 else parts[0]
+        return cls(np.empty((0, width)), (groups[order[edges[:-1]]],), (whole,))
 
     def __add__(self, other: ClusterTotals) -> ClusterTotals:
-        both = ClusterTotals(self.codes + other.codes, self.totals + other.totals)
+        short, dense = sorted([self.dense, other.dense], key=len)
+        if len(short) == len(dense):
+            dense = dense + short
+        elif len(short):
+            dense = np.vstack([dense[: len(short)] + short, dense[len(short) :]])
+        codes, totals = self.codes + other.codes, self.totals + other.totals
         # Merging only when the entries have doubled keeps both time and memory linear.
-        first, *later = (piece.nnz for piece in both.totals)
-        return both._merged() if sum(later) > max(first, _MOST_UNMERGED) else both
+        if totals and sum(piece.nnz for piece in totals[1:]) > max(totals[0].nnz, _MOST_UNMERGED):
+            merged = _merged(codes, totals)
+            codes, totals = (np.arange(merged.shape[0]),), (merged,)
+        return ClusterTotals(dense, codes, totals)
 
-    def table(self) -> tuple[Array, sparse.csr_array]:
-        """Return the clusters' codes in order, and a row of totals for each."""
-        merged = self._merged()
-        return merged.codes[0], merged.totals[0]
+    def table(self) -> sparse.csr_array:
+        """Return a row of totals for each code, up to the largest."""
+        if not self.codes:
+            return compress(self.dense)
+        return _merged(
+            (*self.codes, np.arange(len(self.dense))), (*self.totals, compress(self.dense))
+        )
 
-    def _merged(self) -> ClusterTotals:
-        if len(self.codes) == 1:
-            return self
-        codes, cluster = np.unique(np.concatenate(self.codes), return_inverse=True)
-        pieces = np.arange(len(cluster), dtype=np.int32)
-        membership = sparse.csr_array((np.ones(len(cluster)), (cluster.astype(np.int32), pieces)))
-        return ClusterTotals((codes,), (membership @ sparse.vstack(self.totals, format="csr"),))
+
+def _merged(codes: Sequence[Array], totals: Sequence[sparse.csr_array]) -> sparse.csr_array:
+    cluster = np.concatenate(codes).astype(np.int32)
+    pieces = np.arange(len(cluster), dtype=np.int32)
+    membership = sparse.csr_array((np.ones(len(cluster)), (cluster, pieces)))
+    return membership @ sparse.vstack(totals, format="csr")
 
 
 def cross_products(totals: sparse.csr_array) -> Array:
@@ -81,12 +110,36 @@ class Strata:
         """The design's degrees of freedom."""
         return int(self.sizes.sum()) - len(self.sizes)
 
-    def cross_products(self, codes: Array, totals: sparse.csr_array) -> Array:
+    def cross_products(self, totals: sparse.csr_array) -> Array:
         """Return the variance of the grand total. A cluster that is not listed totals zero."""
-        own, spare = self.of_cluster[codes], self.sizes - 1
+        own, spare = self.of_cluster[: totals.shape[0]], self.sizes - 1
         scaled = sparse.diags_array(np.sqrt(self.sizes / spare)[own]) @ totals
         means = sparse.csr_array((spare[own] ** -0.5, (own, np.arange(len(own))))) @ totals
         return cross_products(scaled) - cross_products(means)
+
+
+@jit
+def _scatter(
+    dense: Array,
+    starts: Array,
+    values: Array,
+    weights: Array,
+    groups: Array,
+    width: int,
+    out: Array,
+) -> None:
+    """Add each row to its cluster's, in a flat table with room for the last run to spill."""
+    n_dense, n_rows, entries = len(dense), len(groups), values.ravel()
+    for row in range(n_rows):
+        first = np.int64(groups[row]) * width
+        for column in range(n_dense):
+            out[np.uint64(first + column)] += weights[row] * dense[column, row]
+        for run in range(len(starts)):
+            at, own = (
+                first + n_dense + np.int64(starts[run, row]),
+                load(entries, (run * n_rows + row) * RUN),
+            )
+            store(out, at, multiply_add(weights[row], own, load(out, at)))
 
 
 @jit

@@ -32,12 +32,20 @@ class Nuisance:
         Each row's score in the auxiliary model.
     weight_slope, outcome_slope : array or float
         The derivatives of the row's log weight and of its outcome by the auxiliary predictor.
+    residual, inflation : array or float
+        The part of the row's outcome that is the auxiliary model's residual, and what undoes the
+        shrinking of that by its leverage there.
+    spread : array or float
+        About how many times the variance of an observed outcome the row's has.
     """
 
     layout: Expander
     score: Array
     weight_slope: Array | float = 0.0
     outcome_slope: Array | float = 0.0
+    residual: Array | float = 0.0
+    inflation: Array | float = 1.0
+    spread: Array | float = 1.0
 
 
 @dataclass(frozen=True)

@@ -100,5 +100,5 @@ def meat(problem: Problem, raw: Array) -> Array:
     sums = problem.batches.map(scores_at, problem.likelihood, raw).sum(ScoreSums.of)
     products = sums.products
     if isinstance(products, ClusterTotals):
-        products = cross_products(products.table()[1])
+        products = cross_products(products.table())
     return sums.combined(products, problem.sample.influences)

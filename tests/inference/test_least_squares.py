@@ -97,7 +97,7 @@ def test_adaptive_method_beats_least_squares_on_skewed_errors():
 @pytest.mark.parametrize(
     ("options", "arguments", "message"),
     [
-        ({"method": "adaptive"}, {"groups": np.arange(303) % 50}, 'use method="ols"'),
+        ({"method": "adaptive"}, {"sample_weight": 1 + np.arange(303) % 5}, 'use method="ols"'),
         ({"weight_type": "precision", "missing": "ipw"}, {}, "does not mix"),
         ({"formula": "thalach ~ s(age)"}, {}, "PartiallyLinearRegressor"),
         ({"formula": "thalach ~ 0"}, {}, "no terms"),

@@ -57,8 +57,9 @@ def test_cluster_totals_add_over_chunks(seed, most_unmerged):
         ]
         return ClusterTotals.of(groups[rows], blocks, weights[:, rows].copy())
 
-    with mock.patch("sklearn_plm._numerics.clusters._MOST_UNMERGED", most_unmerged):
+    limits = {"_MOST_UNMERGED": most_unmerged, "_MOST_DENSE_EXCESS": seed % 4}
+    with mock.patch.multiple("sklearn_plm._numerics.clusters", **limits):
         found = reduce(add, map(totals, np.split(np.arange(30), [0, 0, 4, 9, 9, 20])))
     scores = np.hstack([D * weights[0, :, None], E * weights[1, :, None]])
     expected = (groups == np.arange(12)[:, None]) @ scores
-    assert_allclose(cross_products(found.table()[1]), expected.T @ expected, atol=1e-10)
+    assert_allclose(cross_products(found.table()), expected.T @ expected, atol=1e-10)

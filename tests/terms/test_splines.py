@@ -61,7 +61,7 @@ def test_fixed_penalty_is_a_smoothing_spline(curve):
 def test_reml_maximises_its_criterion(curve):
     basis, penalty = dense_problem(curve.w)
     design, penalty = np.c_[curve.x, basis], np.pad(penalty, (1, 0))
-    model = PartiallyLinearRegressor("y ~ x + s(w)", partial_out=False).fit(curve)
+    model = PartiallyLinearRegressor("y ~ x + s(w)", partial_out=False, cov_type="model").fit(curve)
     assert_allclose(model.smoothing_, reml_smoothing(design, penalty, curve.y, 3), rtol=0.03)
     inverse = np.linalg.inv(design.T @ design + model.smoothing_ * penalty)
     assert_allclose(model.coef_table().se["x"], np.sqrt(model.scale_ * inverse[0, 0]), rtol=1e-4)
