@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_plm._data.chunks import Chunk, Counts
+from sklearn_plm._data.digest import Digest, few_values, pair_of
 from sklearn_plm._data.outcome import Tally, binary_classes, count_events, encode_outcome, observed
 from sklearn_plm._formula.expressions import State
 from sklearn_plm._formula.factors import Factor, Labels
@@ -51,6 +52,8 @@ class Learned:
         The outcome's classes, in the order that the user declared, or else sorted.
     n_events : int or None
         The rows in the last class, if the classes were learned.
+    digests, pairs : dict
+        For the columns that were asked for, and the values of each column that has two.
     """
 
     rows: Partitions[Rows]
@@ -63,6 +66,8 @@ class Learned:
     counts: Counts
     n_groups: int
     n_events: int | None
+    digests: dict[str, Digest]
+    pairs: dict[str, tuple[Any, ...]]
 
 
 class _Evaluated(NamedTuple):
@@ -86,6 +91,8 @@ class _Survey(NamedTuple):
     values: dict[str, Any]
     spreads: dict[str, Spread]
     groups: Column | None
+    digests: dict[str, Digest]
+    few_values: dict[str, set[Any] | None]
 
 
 def learn(
@@ -94,6 +101,7 @@ def learn(
     known: Sequence[Factor] = (),
     *,
     spread_keys: Sequence[str] = (),
+    digested: Collection[str] = (),
     classes: Array | bool = False,
     has_copies: bool = False,
 ) -> Learned:
@@ -103,7 +111,7 @@ def learn(
     """
     new = [_learn_states(chunks, factor) for factor in new]
     evaluated = chunks.map(_evaluate, [*known, *new]).cached()
-    surveys = evaluated.collect(_survey, new, spread_keys, classes is True)
+    surveys = evaluated.collect(_survey, new, spread_keys, digested, classes is True)
     counts = Counts(*map(sum, zip(*(survey.counts for survey in surveys), strict=True)))
     filled = [survey for survey in surveys if survey.kinds is not None]
     if not any(survey.n_observed for survey in surveys):
@@ -125,6 +133,7 @@ def learn(
         n_events = count_events(tallies, classes[-1])
     pair = None if classes is False else classes
     groups = _learn_groups([survey.groups for survey in filled if survey.groups])
+    few = {name: [survey.few_values[name] for survey in filled] for name in filled[0].kinds}
     return Learned(
         evaluated.map(_encode, list(factors.values()), pair, groups, has_copies).cached(),
         factors,
@@ -136,6 +145,8 @@ def learn(
         counts,
         0 if groups is None else len(groups),
         n_events,
+        {name: Digest.merge([survey.digests[name] for survey in filled]) for name in digested},
+        {name: values for name, parts in few.items() if (values := pair_of(parts))},
     )
 
 
@@ -171,12 +182,16 @@ def _evaluate(chunk: Chunk, factors: Sequence[Factor]) -> _Evaluated:
 
 
 def _survey(
-    evaluated: _Evaluated, factors: Sequence[Factor], spread_keys: Sequence[str], is_binary: bool
+    evaluated: _Evaluated,
+    factors: Sequence[Factor],
+    spread_keys: Sequence[str],
+    digested: Collection[str],
+    is_binary: bool,
 ) -> _Survey:
     chunk, values = evaluated
     assert chunk.y is not None
     if not chunk.size:
-        return _Survey(chunk.counts, 0, *[None] * 7)  # type: ignore[arg-type]
+        return _Survey(chunk.counts, 0, *[None] * 9)  # type: ignore[arg-type]
     described: dict[str, Any] = {}
     for factor in factors:
         value = values[factor.key]
@@ -189,7 +204,8 @@ def _survey(
             described[factor.key] = value._replace(codes=np.flatnonzero(np.bincount(value.codes)))
         else:
             described[factor.key] = value.shape[1:]
-    y = observed(chunk.y)
+    y, weights = observed(chunk.y), _ONES[: chunk.size] if chunk.weights is None else chunk.weights
+    labelled = {f.columns[0] for f in factors if isinstance(values[f.key], Labels) and f.is_plain}
     return _Survey(
         chunk.counts,
         len(y.values),
@@ -200,6 +216,8 @@ def _survey(
         described,
         {key: Spread.of(values[key]) for key in spread_keys},  # type: ignore[arg-type]
         chunk.groups and chunk.groups._replace(values=np.unique(chunk.groups.values)),
+        {name: Digest.of(chunk.columns[name], weights, name in labelled) for name in digested},
+        {name: few_values(column) for name, column in chunk.columns.items()},
     )
 
 

@@ -19,6 +19,7 @@ from sklearn_plm._checks.examination import Examination
 from sklearn_plm._data.chunks import MISSING_OPTIONS
 from sklearn_plm._data.coding import build_layout
 from sklearn_plm._data.encoder import Encoder, columns_of
+from sklearn_plm._data.learning import Learned
 from sklearn_plm._data.outcome import encode_outcome, read_outcome
 from sklearn_plm._estimators.covariance import COV_TYPES, resolve_cov_type
 from sklearn_plm._estimators.estimator import Estimator
@@ -92,11 +93,13 @@ class BaseModel(Estimator, ABC):
         _warn_of_trouble(fit, facts)
 
         learned, table = prepared.learned, inputs.table
-        factors = tuple(learned.factors[factor.key] for factor in recipe.terms.factors)
-        kinds = {name: learned.kinds[name] for name in columns_of(factors)}
         self._start_afresh(table.names, table.is_named)
-        encoder = Encoder(table.names, table.is_named, kinds, factors, deepcopy(self.namespace))
-        self._state = FittedState(encoder, fit, facts)
+        encoder = self._encoder(table, learned, [factor.key for factor in recipe.terms.factors])
+        if propensity := prepared.propensity:
+            keys = [key for term in propensity.layout.terms for key in term.keys]
+            reader = self._encoder(table, learned, [*keys, *propensity.layout.offsets])
+            propensity = replace(propensity, encoder=reader)
+        self._state = FittedState(encoder, fit, facts, learned.digests, learned.pairs, propensity)
         self._publish(fit, learned.classes)
         return self
 
@@ -187,6 +190,11 @@ class BaseModel(Estimator, ABC):
             self._seed(),
             self._n_jobs(),
         )
+
+    def _encoder(self, table: Table, learned: Learned, keys: Sequence[str]) -> Encoder:
+        factors = tuple(learned.factors[key] for key in dict.fromkeys(keys))
+        kinds = {name: learned.kinds[name] for name in columns_of(factors)}
+        return Encoder(table.names, table.is_named, kinds, factors, deepcopy(self.namespace))
 
     def _weigh(self, inputs: Inputs, recipe: Recipe, prepared: Prepared) -> tuple[Sample, Facts]:
         """Total the weights, and choose the kind of covariance."""

@@ -163,13 +163,18 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         return table.rename_axis(columns=self._fitted.facts.target)
 
     def smooth_odds_ratios(
-        self, term: str, at: Any, reference: Any, confidence_level: float = 0.95
+        self,
+        term: str,
+        at: Any,
+        reference: Any,
+        confidence_level: float = 0.95,
+        given: dict[Any, Any] | None = None,
     ) -> pd.DataFrame:
         """Return the odds ratios between values of a smooth covariate and a reference value.
 
         Parameters
         ----------
-        term, at, reference, confidence_level
+        term, at, reference, confidence_level, given
             As in `smooth_effect`.
 
         Returns
@@ -178,10 +183,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
             The covariates, then ``odds_ratio, lower, upper``.
         """
         self._require_logit()
-        table = self.smooth_effect(term, at, reference, confidence_level=confidence_level)
-        ratios = np.exp(table.iloc[:, [-4, -2, -1]]).rename(columns={"effect": "odds_ratio"})
-        table = pd.concat([table.iloc[:, :-4], ratios], axis=1)
-        return table.rename_axis(columns=self._fitted.facts.target)
+        return self._smooth_ratios("odds_ratio", term, at, reference, confidence_level, given)
 
     @property
     def _event(self) -> int:
@@ -192,7 +194,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         if (link := self._fitted.fit.likelihood.link_name) != "logit":
             raise ValueError(
                 f'Odds ratios need link="logit", and this model has link="{link}". Use '
-                "marginal_effects instead."
+                "compare or marginal_effects instead."
             )
 
     def _likelihood(self) -> ExponentialFamily:

@@ -2,95 +2,100 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sklearn_plm._data.chunks import Chunk, check_weights
+from sklearn_plm._data.chunks import Chunk
 from sklearn_plm._data.encoder import columns_of
+from sklearn_plm._estimators.averages import (
+    Scenarios,
+    holds_infinite,
+    natural_values,
+    no_rows,
+    read_rows,
+)
+from sklearn_plm._estimators.settings import encode, read_values
 from sklearn_plm._estimators.state import FittedState
-from sklearn_plm._inference.contrasts import Contrasts
-from sklearn_plm._tables.columns import Column
+from sklearn_plm._formula.derivatives import derivative
+from sklearn_plm._formula.factors import Factor
+from sklearn_plm._inference.means import Averager
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._reports.comparisons import Comparer, Estimates
+from sklearn_plm._terms.part import Part
 from sklearn_plm._typing import Array
 
-# For derivatives, as a share of the column's range.
-_STEP = 1e-5
 
-
-def average_effects(
-    state: FittedState, X: Any, sample_weight: Any
-) -> tuple[list[str], Array, Contrasts]:
-    """Return the names of the effects, their averages over `X` and their uncertainty."""
+def marginal_effects(
+    state: FittedState, X: Any, sample_weight: Any, confidence_level: float
+) -> pd.DataFrame:
+    """Return the table of the method of that name."""
     encoder, layout = state.encoder, state.fit.layout
-    modelled = [factor for factor in encoder.factors if factor.key not in layout.offsets]
+    fixed = {key for term in layout.linear + layout.smooths for key in term.keys}
+    modelled = [factor for factor in encoder.factors if factor.key in fixed]
+    values = {name: natural_values(state, name) for name in columns_of(modelled)}
+    sloped = [name for name, own in values.items() if own is None]
     numeric = columns_of(factor for factor in modelled if factor.levels is None)
-    levels: dict[str, tuple[Any, ...] | None] = {}
-    for name in columns_of(modelled):
-        factor = encoder.categorical_factor(name)
-        if factor is None and (name not in numeric or encoder.kinds[name] in ("text", "category")):
+    for name in sloped:
+        if name not in numeric or encoder.kinds[name] in ("text", "category"):
             raise ValueError(
-                f"{name!r} enters the model only through an expression, so it has neither a "
-                "derivative nor levels. Store that expression as a column of its own."
+                f"{name!r} enters the model only through steps, so it has no slope. Use compare "
+                "with two of its values, or store the expression as a column of its own."
             )
-        levels[name] = factor.levels if factor else None
-    names = [
-        label
-        for name, own in levels.items()
-        for label in ([name] if own is None else [f"{name}[T.{level}]" for level in own[1:]])
-    ]
-    weight, totals = state.read(X, sample_weight).sum(_totals, state, levels, len(names))
-    if not weight:
-        raise ValueError("X has no complete row with a positive weight to average over.")
-    averages = totals / weight
-    return names, averages[:, 0], Contrasts.of(state.fit, averages[:, 1:])
 
-
-def _totals(
-    chunk: Chunk, state: FittedState, levels: dict[str, tuple[Any, ...] | None], n_effects: int
-) -> tuple[float, Array]:
-    """Return the rows' weight and, for each effect, its total beside the total's gradient."""
-    complete = state.encoder.features(chunk, state.facts.missing)[2]
-    chunk = chunk if complete is None else chunk.take(complete, int(complete.sum()))
-    weights = np.ones(chunk.size) if chunk.weights is None else check_weights(chunk.weights)
-    fit, totals = state.fit, []
-
-    def total(column: Column, multipliers: Array) -> Array:
-        changed = replace(chunk, columns={**chunk.columns, column.name: column})
-        features, size, _ = state.encoder.features(changed, "raise")
-        block = fit.layout.design(features, size)
-        predictor = block.dot(fit.raw_coef) + fit.layout.offset(features)
-        mean = fit.likelihood.link.mean(predictor)
-        slopes = multipliers * fit.likelihood.link.slope(predictor, mean)
-        return np.append(multipliers @ mean, block.project(slopes[None]))
-
-    for name, own in levels.items() if chunk.size else ():
-        column = chunk.columns[name]
+    rows = read_rows(state, X, sample_weight)[0].cached()
+    comparer = Comparer(state.fit, state.facts, confidence_level)
+    slopes = comparer.table(pd.Index(sloped), _slopes(state, rows, sloped))
+    parts = [slopes.iloc[:0].assign(kind="derivative")]
+    for name, own in values.items():
         if own is None:
-            lower, upper = _either_side(column.values.astype(float))
-            column = column._replace(kind="number") if column.kind == "boolean" else column
-            ends = [
-                total(column._replace(values=v), weights / (upper - lower)) for v in (upper, lower)
-            ]
-            totals.append(ends[0] - ends[1])
-        else:
-            at_levels = [total(_constant(column, level), weights) for level in own]
-            totals += [at_level - at_levels[0] for at_level in at_levels[1:]]
-    nothing = np.zeros((n_effects, 1 + fit.layout.width))
-    return weights.sum(), np.array(totals) if totals else nothing
+            parts.append(slopes.loc[[name]].assign(kind="derivative"))
+            continue
+        means = Scenarios.of(state, {name: read_values(encoder, name, own, name)}).means(rows)[1]
+        is_factor = encoder.categorical_factor(name) or name not in state.pairs
+        index = pd.Index([f"{name}[T.{level}]" for level in own[1:]] if is_factor else [name])
+        pair = means.take(slice(1, None)), means.take([0] * len(index))
+        parts.append(comparer.comparisons(index, *pair, "difference").assign(kind="difference"))
+    return pd.concat(parts[1:] or parts).rename(columns={"coef": "effect"})
 
 
-def _either_side(x: Array) -> tuple[Array, Array]:
-    """Step either way, but not out of the range, where a logarithm or a spline may fail."""
-    low, high = x.min(), x.max()
-    if low == high:
-        step = _STEP * (abs(low) or 1.0)
-        return x - step, x + step
-    step = np.maximum(_STEP * (high - low), 4 * np.spacing(abs(x)))
-    return np.maximum(x - step, low), np.minimum(x + step, high)
+def _slopes(state: FittedState, rows: Partitions[Chunk], names: Sequence[str]) -> Estimates:
+    fit, (weight, totals) = state.fit, rows.sum(_totals, state, names)
+    if not weight:
+        raise no_rows()
+    is_infinite = np.zeros(len(names), bool)
+    for at, name in enumerate(names):
+        is_infinite[at] = holds_infinite(fit, Part.holding(fit.layout, _holders(state, name)))
+    return Estimates(totals[:, 0] / weight, totals[:, 1:] / weight, is_infinite)
 
 
-def _constant(column: Column, level: Any) -> Column:
-    if column.levels is None:
-        return column._replace(values=np.full(len(column.values), level))
-    return column._replace(values=np.zeros(len(column.values), np.intp), levels=(level,))
+def _totals(chunk: Chunk, state: FittedState, names: Sequence[str]) -> tuple[float, Array]:
+    weight = chunk.size if chunk.weights is None else chunk.weights.sum()
+    if not (weight and names):
+        return weight, np.zeros((len(names), 1 + len(state.fit.raw_coef)))
+    encoder = state.encoder
+    features = encode(encoder, {factor.key for factor in encoder.factors}, chunk.columns)
+
+    def rates(name: str) -> dict[str, Array]:
+        found, values = {}, chunk.columns[name].values
+        digest = state.digests.get(name)
+        limits = digest.limits if digest else (float(values.min()), float(values.max()))
+        for key, factor in _holders(state, name).items():
+            found[key] = derivative(factor, chunk.columns, name, features[key], limits)
+            if len(gaps := np.argwhere(~np.isfinite(found[key]))):
+                raise ValueError(
+                    f"{factor.name} has no finite slope where {name} = {values[gaps[0, 0]]:g}, so "
+                    "the slopes have no average. Leave those rows out, or use compare."
+                )
+        return found
+
+    return weight, Averager(state.fit, chunk.size, chunk.weights).slopes(
+        features, map(rates, names)
+    )
+
+
+def _holders(state: FittedState, name: str) -> dict[str, Factor]:
+    """Return the numeric factors that hold a column. The others are flat between their steps."""
+    return {f.key: f for f in state.encoder.factors if name in f.columns and f.levels is None}

@@ -6,12 +6,12 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from sklearn_plm._data.coding import build_layout
 from sklearn_plm._data.learning import Learned
+from sklearn_plm._estimators.propensity import Propensity, linear_columns
 from sklearn_plm._estimators.recipe import Prepared, Recipe
 from sklearn_plm._estimators.routing import fit_with
 from sklearn_plm._formula.factors import Factor
@@ -58,29 +58,31 @@ def model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: b
     if recipe.propensity is None or isinstance(recipe.propensity, str):
         propensity = missing.fit_propensity(rows, layout_of(auxiliary))
         rows = rows.map(missing.with_propensities, propensity).cached()
+        kept = Propensity(propensity.layout, propensity.coef)
     elif on_dask:
         raise ValueError("On Dask input, propensity must be a formula, not a classifier.")
     else:
-        rows = _cross_fit(rows, layout_of(auxiliary), recipe)
+        rows, kept = _cross_fit(rows, layout_of(auxiliary), recipe)
     _check_positivity(rows)
 
     weighted = rows.map(missing.weight_observed, propensity)
     influences = (propensity.influence,) if propensity else ()
     if recipe.missing == "ipw":
         weighted = weighted.cached()
-        return Prepared(learned, weighted, influences, weighted)
+        return Prepared(learned, weighted, influences, weighted, kept)
     augment, layout = recipe.missing == "aipw", layout_of(recipe.terms.joined(auxiliary))
     outcome = missing.fit_outcome(rows, layout, recipe.likelihood, augment)
     augmented = (propensity, missing.augmentation(rows, outcome)) if augment else (None, None)
     filled = rows.map(missing.fill_outcomes, outcome, *augmented).cached()
     observed = weighted if augment else rows.map(missing.complete_cases)
-    return Prepared(learned, filled, (outcome.influence, *influences * augment), observed)
+    return Prepared(learned, filled, (outcome.influence, *influences * augment), observed, kept)
 
 
-def _cross_fit(rows: Partitions[Rows], layout: Layout, recipe: Recipe) -> Partitions[Rows]:
+def _cross_fit(
+    rows: Partitions[Rows], layout: Layout, recipe: Recipe
+) -> tuple[Partitions[Rows], Propensity]:
     """Give each row a propensity from a classifier that was fitted without it."""
-    whole, (slopes, centres) = gather(rows), layout.slope_map()
-    design = layout.expand(whole).times(slopes).dense.T + centres
+    whole, classifiers = gather(rows), []
     observed, weights, groups = np.asarray(whole.observed), whole.weights, whole.groups
     n_folds = min(N_FOLDS, observed.sum(), (~observed).sum())
     if n_folds < 2:
@@ -92,19 +94,21 @@ def _cross_fit(rows: Partitions[Rows], layout: Layout, recipe: Recipe) -> Partit
     ]
     classifier.set_params(**dict.fromkeys(unseeded, recipe.seed))
     per_row = {"sample_weight": weights if np.ptp(weights) else None, "groups": groups}
-    X, propensities = pd.DataFrame(design, columns=layout.names), np.empty(len(whole))
+    X, propensities = linear_columns(layout, whole.features, len(whole)), np.empty(len(whole))
     splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
     folds = splitter(n_folds, shuffle=True, random_state=recipe.seed)
-    for train, test in folds.split(design, observed, groups):
+    for train, test in folds.split(X, observed, groups):
         given = {name: values[train] for name, values in per_row.items() if values is not None}
         fitted = fit_with(classifier, X.iloc[train], observed[train].astype(int), given)
         propensities[test] = fitted.predict_proba(X.iloc[test]) @ fitted.classes_
+        classifiers.append(fitted)
     if n_impossible := (propensities[observed] == 0).sum():
         raise ValueError(
             f"The propensity classifier gives probability zero to {n_impossible} outcomes that "
             "were observed, so their weights are infinite. Use a smoother or calibrated one."
         )
-    return in_chunks(replace(whole, propensity=propensities), recipe.n_jobs)
+    rows = in_chunks(replace(whole, propensity=propensities), recipe.n_jobs)
+    return rows, Propensity(layout, classifiers=tuple(classifiers))
 
 
 def _check_positivity(rows: Partitions[Rows]) -> None:

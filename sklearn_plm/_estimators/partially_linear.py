@@ -78,29 +78,53 @@ class PartiallyLinearModel(ReportingModel):
         reference: Any = None,
         simultaneous: bool = False,
         confidence_level: float = 0.95,
+        given: dict[Any, Any] | None = None,
     ) -> pd.DataFrame:
-        """Return one smooth term on the scale of the link, with a confidence band.
+        """Return a smooth covariate's curve on the scale of the link, with a confidence band.
+
+        Every term that holds the covariate counts, so ``s(age) + age:bmi`` has a curve for each
+        value of ``bmi``. For ``s(w, by=x)`` with a number x, the curve is that term's effect of
+        one unit of x, unless x is `given`.
 
         Parameters
         ----------
         term : str
-            The term, as in `smooth_table`, or the name of its covariate.
-        at : array-like or frame, optional
-            Values of the covariates as ``s()`` has them, a column for each. By default, a grid
-            over their range.
-        reference : scalar or sequence, optional
-            Give the contrast against this point, instead of the centred curve.
+            The term, as in `smooth_table`, or the name of its covariate or column.
+        at : array-like, dict or frame, optional
+            Values of the covariates as `term` names them, a column for each. So for
+            ``s(np.log(w))`` they are logarithms, but with ``term="w"`` or ``at={"w": [1, 10]}``
+            they are in the column's own units. By default, a grid over the fitted range.
+        reference : scalar, sequence or dict, optional
+            Give the contrast against this point. By default the smooth is centred, and the other
+            terms are taken from the covariate's mean.
         simultaneous : bool, default=False
             Make the band cover the whole curve at once, rather than each point.
         confidence_level : float, default=0.95
             The coverage of the band.
+        given : dict, optional
+            A value for the other columns of those terms. By default a number is at its fitted
+            mean, and a factor's levels are averaged by their fitted shares.
 
         Returns
         -------
         DataFrame
-            The covariates, and the level of a ``by`` factor, then ``effect, se, lower, upper``.
+            The covariates, the level of a ``by`` factor and the other columns' values, then
+            ``effect, se, lower, upper``.
         """
-        return curve_table(self._fitted, term, at, reference, simultaneous, confidence_level)
+        options = at, reference, given, simultaneous, confidence_level
+        return curve_table(self._fitted, term, *options)
+
+    def _smooth_ratios(
+        self, name: str, term: str, at: Any, reference: Any, confidence_level: float, given: Any
+    ) -> pd.DataFrame:
+        """Exponentiate a curve's contrasts, and call them `name`."""
+        if reference is None:
+            raise ValueError("reference must be the value that the ratios are against; got None.")
+        table = self.smooth_effect(term, at, reference, False, confidence_level, given)
+        with np.errstate(over="ignore"):
+            ratios = np.exp(table.iloc[:, [-4, -2, -1]]).rename(columns={"effect": name})
+        table = pd.concat([table.iloc[:, :-4], ratios], axis=1)
+        return table.rename_axis(columns=self._fitted.facts.target)
 
     def _check_parameters(self, groups: Any) -> None:
         super()._check_parameters(groups)

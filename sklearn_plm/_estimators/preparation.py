@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sklearn_plm._data.chunks import Request, read_chunks, usable_rows
+from sklearn_plm._data.digest import entangled_columns
 from sklearn_plm._data.encoder import columns_of
 from sklearn_plm._data.learning import Learned, learn
 from sklearn_plm._data.outcome import outcome_columns
@@ -48,6 +49,7 @@ def prepare(
         factors[len(known) :],
         known,
         spread_keys=list(dict.fromkeys(key for smooth in smooths for key in smooth.request.keys)),
+        digested=() if known else entangled_columns(terms),
         classes=recipe.classes,
         has_copies=recipe.has_copies,
     )

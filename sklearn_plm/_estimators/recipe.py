@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sklearn_plm._data.learning import Learned
+from sklearn_plm._estimators.propensity import Propensity
 from sklearn_plm._formula.terms import Terms
 from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._numerics.partitions import Partitions
@@ -65,3 +66,4 @@ class Prepared:
     rows: Partitions[Rows]
     influences: tuple[Array, ...] = ()
     observed: Partitions[Rows] | None = None
+    propensity: Propensity | None = None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Tags
 
 from sklearn_plm._estimators.docstrings import documented
@@ -13,6 +14,7 @@ from sklearn_plm._estimators.partially_linear import PartiallyLinearModel
 from sklearn_plm._estimators.regression import RegressionModel
 from sklearn_plm._likelihoods import LIKELIHOODS, ExponentialFamily
 from sklearn_plm._numerics.options import check_option
+from sklearn_plm._reports import tables
 
 
 @documented(
@@ -73,6 +75,53 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
+
+    def rate_ratios(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Return the ratio of expected outcomes for one unit of each linear column.
+
+        Parameters
+        ----------
+        confidence_level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``rate_ratio, lower, upper, pvalue``.
+        """
+        self._require_log()
+        table = tables.ratios(self.coef_table(confidence_level), "rate_ratio")
+        return table.rename_axis(columns=self._fitted.facts.target)
+
+    def smooth_rate_ratios(
+        self,
+        term: str,
+        at: Any,
+        reference: Any,
+        confidence_level: float = 0.95,
+        given: dict[Any, Any] | None = None,
+    ) -> pd.DataFrame:
+        """Return the rate ratios between values of a smooth covariate and a reference value.
+
+        Parameters
+        ----------
+        term, at, reference, confidence_level, given
+            As in `smooth_effect`.
+
+        Returns
+        -------
+        DataFrame
+            The covariates, then ``rate_ratio, lower, upper``.
+        """
+        self._require_log()
+        return self._smooth_ratios("rate_ratio", term, at, reference, confidence_level, given)
+
+    def _require_log(self) -> None:
+        if (link := self._fitted.fit.likelihood.link_name) != "log":
+            raise ValueError(
+                f'Rate ratios need the log link, as with family="poisson", and this model has the '
+                f'{link} link. Use compare with scale="ratio" instead.'
+            )
 
     def _likelihood(self) -> ExponentialFamily:
         names = [name for name, kind in LIKELIHOODS.items() if not kind.has_classes]

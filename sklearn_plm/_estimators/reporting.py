@@ -9,19 +9,19 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, r2_score
 
 from sklearn_plm._estimators import state
-from sklearn_plm._estimators.base import BaseModel
-from sklearn_plm._estimators.marginal import average_effects
+from sklearn_plm._estimators.questions import AnsweringModel
 from sklearn_plm._inference.contrasts import Contrasts, limits_of
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._reports import tables
+from sklearn_plm._reports.answers import warn_of_gaps
 from sklearn_plm._reports.model_summary import summarise
 from sklearn_plm._reports.summary import Summary
 from sklearn_plm._tables.table import as_frame, check_index, is_dask
 from sklearn_plm._typing import Array
 
 
-class ReportingModel(BaseModel):
+class ReportingModel(AnsweringModel):
     """Inference on a fitted model."""
 
     def coef_table(self, confidence_level: float = 0.95) -> pd.DataFrame:
@@ -41,24 +41,6 @@ class ReportingModel(BaseModel):
         """
         return tables.coefficients(self._fitted.fit, confidence_level)
 
-    def wald_test(self, term: str | list[str] | None = None) -> pd.DataFrame:
-        """Test whether all the coefficients of a term, such as a factor, are zero.
-
-        Parameters
-        ----------
-        term : str or list of str, optional
-            A term such as ``"C(cp)"``, or several terms or columns to test together. By default
-            each linear term is tested in turn.
-
-        Returns
-        -------
-        DataFrame
-            A row for each test, with the chi-squared ``statistic``, its ``df`` and ``pvalue``.
-            Where intervals use the t law, the p-value uses the F law. Only what the data
-            determine is tested, so a level with no rows lowers ``df``.
-        """
-        return tables.wald_tests(self._fitted.fit, term)
-
     def predict_interval(self, X: Any, confidence_level: float = 0.95) -> pd.DataFrame:
         """Return the expected outcome of each row, with a confidence interval.
 
@@ -72,7 +54,8 @@ class ReportingModel(BaseModel):
         Returns
         -------
         DataFrame
-            The columns ``mean, lower, upper``.
+            The columns ``mean, lower, upper``. A row that the data do not determine, such as one
+            at a level that had no rows, is NaN, and a warning gives the cause.
         """
         return self._interval(X, confidence_level, 0.0)
 
@@ -81,6 +64,8 @@ class ReportingModel(BaseModel):
         check_between("confidence_level", confidence_level, 0, 1)
         parts = np.asarray(self._state.for_each_row(X, _predictor_and_uncertainty))
         estimate, shift, error, dof = parts.T
+        is_known = ~np.isnan(estimate)
+        warn_of_gaps(fit, self._state.facts, "rows", estimate[is_known], error[is_known])
         # A new row's noise has all the residuals' degrees of freedom (Welch).
         variance = error**2 + noise
         if np.any(noise) and fit.support:
@@ -92,31 +77,6 @@ class ReportingModel(BaseModel):
             {name: fit.likelihood.link.mean(values) for name, values in limits.items()},
             X.index if isinstance(X, pd.DataFrame) else None,
         )
-
-    def marginal_effects(
-        self, X: Any, sample_weight: Any = None, confidence_level: float = 0.95
-    ) -> pd.DataFrame:
-        """Return each covariate's effect on the expected outcome, averaged over the rows of `X`.
-
-        A number's effect is the derivative, through every term that holds it. A factor's is the
-        change from its first level to each other one. Errors are by the delta method.
-
-        Parameters
-        ----------
-        X : array or frame
-            The rows to average over.
-        sample_weight : array-like, optional
-            Their weights in the average.
-        confidence_level : float, default=0.95
-            The coverage of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            The columns ``effect, se, statistic, pvalue, lower, upper``.
-        """
-        table = tables.wald(*average_effects(self._fitted, X, sample_weight), confidence_level)
-        return table.rename(columns={"coef": "effect"})
 
     def residuals(self, X: Any, y: Any = None, kind: str = "response") -> Array:
         """Return a residual for each row; NaN where the outcome is missing.
@@ -202,4 +162,6 @@ def _predictor_and_uncertainty(fit: Fit, features: state.Features, size: int) ->
     """Return columns of the linear predictor, and of its shift, error and degrees of freedom."""
     rows = Contrasts(fit, fit.layout.design(features, size))
     estimate = rows.gradients.dot(fit.raw_coef) + fit.layout.offset(features)
+    if len(fit.aliasing.combinations):
+        estimate[~rows.is_estimable] = np.nan
     return np.column_stack([estimate, rows.shifts, rows.errors, rows.dof])

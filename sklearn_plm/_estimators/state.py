@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks
+from sklearn_plm._data.digest import Digest
 from sklearn_plm._data.encoder import Encoder
 from sklearn_plm._estimators.pickling import register
+from sklearn_plm._estimators.propensity import Propensity
 from sklearn_plm._formula.factors import Factor
+from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Aliasing, CurveFindings, Fit
-from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._inference.joint_tests import JointEvidence
+from sklearn_plm._inference.smooth_tests import Evidence
+from sklearn_plm._reports.answers import undetermined
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._tables.table import is_dask
 from sklearn_plm._terms.axis import Axis
@@ -25,7 +30,7 @@ from sklearn_plm._terms.linear import LinearTerm
 from sklearn_plm._terms.smooth import Smooth, SmoothRequest, Tensor
 from sklearn_plm._terms.spline import Spline
 from sklearn_plm._typing import Array
-from sklearn_plm.exceptions import ExtrapolationWarning
+from sklearn_plm.exceptions import CollinearityWarning, ExtrapolationWarning
 
 # As a share of the fitted range.
 _FAR_OUTSIDE = 0.15
@@ -37,21 +42,27 @@ RowFunction = Callable[[Fit, Features, int], Array]
 
 @dataclass(frozen=True)
 class FittedState:
-    """How to read rows, the estimates, and facts about the fit."""
+    """How to read rows, the estimates, and facts about the fit.
+
+    Attributes
+    ----------
+    digests : dict
+        For each of the `entangled_columns`.
+    pairs : dict
+        The values of each column of numbers that had only two.
+    """
 
     encoder: Encoder
     fit: Fit
     facts: Facts
-
-    def read(self, X: Any, sample_weight: Any = None) -> Partitions[Chunk]:
-        """Read the columns that prediction needs."""
-        table = self.encoder.align(X, self.facts.estimator)
-        request = Request(self.encoder.columns)
-        return read_chunks(table, request, sample_weight=sample_weight)
+    digests: dict[str, Digest] = field(default_factory=dict)
+    pairs: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    propensity: Propensity | None = None
 
     def for_each_row(self, X: Any, function: RowFunction) -> Any:
         """Apply `function` to `X`, with NaN for rows that lack a covariate; lazily on Dask."""
-        chunks = self.read(X)
+        table = self.encoder.align(X, self.facts.estimator)
+        chunks = read_chunks(table, Request(self.encoder.columns))
         if is_dask(X):
             from sklearn_plm._data.dask_input import lazy_array, shuffles
 
@@ -66,23 +77,32 @@ class FittedState:
             results = chunks.map(self._apply, function).map(lambda result: result[0])
             return lazy_array(X, results, function(self.fit, nothing, 0))
         parts = chunks.collect(self._apply, function)
-        if far := {name: None for _, names in parts for name in names}:
+        if far := {name: None for _, names, _ in parts for name in names}:
             warn_of_extrapolation(list(far))
+        if count := sum(part[2] for part in parts):
+            message = undetermined(self.fit, f"the predictions for {count:,} of these rows")
+            warnings.warn(message, CollinearityWarning, stacklevel=3)
         return parts[0][0] if len(parts) == 1 else np.concatenate([part[0] for part in parts])
 
-    def _apply(self, chunk: Chunk, function: RowFunction) -> tuple[Array, list[str]]:
+    def _apply(self, chunk: Chunk, function: RowFunction) -> tuple[Array, list[str], int]:
+        """Return the results, the covariates far out of range, and how many rows are guesses."""
         features, size, complete = self.encoder.features(chunk, self.facts.missing)
         values = function(self.fit, features, size)
         far = [name for basis in self.fit.layout.smooths for name in far_outside(basis, features)]
+        n_guesses = 0
+        if len(self.fit.aliasing.combinations):
+            rows = Contrasts(self.fit, self.fit.layout.design(features, size))
+            n_guesses = size - int(rows.is_estimable.sum())
         if complete is None:
-            return values, far
+            return values, far, n_guesses
         kind = float if values.dtype.kind in "fiu" else object
         filled = np.full((chunk.size, *values.shape[1:]), np.nan, kind)
         filled[complete] = values
-        return filled, far
+        return filled, far, n_guesses
 
 
-register(FittedState, Facts, Encoder, Factor, Fit, Aliasing, CurveFindings)
+register(FittedState, Facts, Encoder, Factor, Fit, Aliasing, CurveFindings, Digest, Propensity)
+register(Evidence, JointEvidence)
 register(Layout, LinearTerm, Spline, KernelSmooth, SmoothRequest, Tensor, Anchors, Axis)
 
 
@@ -94,13 +114,6 @@ def predictor(fit: Fit, features: Features, size: int) -> Array:
 def mean(fit: Fit, features: Features, size: int) -> Array:
     """Return the expected outcome."""
     return fit.likelihood.link.mean(predictor(fit, features, size))
-
-
-def predictor_and_error(fit: Fit, features: Features, size: int) -> Array:
-    """Return the linear predictor and its standard error, as columns."""
-    block = fit.layout.design(features, size)
-    estimate = block.dot(fit.raw_coef) + fit.layout.offset(features)
-    return np.column_stack([estimate, fit.standard_errors(block)])
 
 
 def far_outside(basis: Smooth, features: Features) -> list[str]:

@@ -7,7 +7,8 @@ from itertools import compress
 import numpy as np
 
 from sklearn_plm._inference.band_covariance import band_moments
-from sklearn_plm._inference.fit import Aliasing, CurveFindings, CurveTest, Fit
+from sklearn_plm._inference.fit import Aliasing, CurveFindings, Fit
+from sklearn_plm._inference.joint_tests import JointEvidence
 from sklearn_plm._inference.profile import skewness_of
 from sklearn_plm._inference.sandwich import Sandwich, sandwich_of
 from sklearn_plm._inference.smooth_tests import Evidence, curve_tests
@@ -77,7 +78,9 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
         edf=edf,
         deviance=deviance,
         aic=misfit + 2 * (n_parameters + likelihood.has_scale),
-        curves=_curve_findings(solution, leverages, _tests(solution, meat, support, roughest, dof)),
+        curves=_curve_findings(
+            solution, leverages, _evidence(solution, meat, support, roughest, dof), coef
+        ),
         n_iter=first.n_iter,
         converged=first.converged and last.converged,
         skewness=skewness_of(first, bool(separation and separation.is_complete))
@@ -148,32 +151,27 @@ def _separating(fit: PenalisedFit, separation: Separation) -> tuple[str, ...]:
     return tuple(compress(layout.names + layout.curve_labels, is_blamed))
 
 
-def _tests(
+def _evidence(
     solution: Solution,
     meat: Array,
     support: Deferred[Support] | None,
     roughest: Deferred[Array],
     dof: float,
-) -> Deferred[list[CurveTest]]:
-    """Test each curve. The others take the `roughest` penalty, so that little of them is left."""
+) -> Deferred[Evidence]:
+    """Gather the sums for testing curves. Others take the `roughest` penalty, to leave little."""
     first, coef = solution.penalised, solution.targeting.coef
     (start, (gram, score, *_), _), scale = first.point, first.objective.dispersion.of_rows
-    terms = first.problem.layout, first.coordinates, first.penalties
 
-    def tests() -> list[CurveTest]:
-        if not terms[0].penalised:
-            return []
+    def evidence() -> Evidence:
         sums = (moments := score + gram @ start), moments - gram @ coef
-        evidence = Evidence(
-            gram, roughest.value, *sums, meat, support.value if support else None, dof, scale
-        )
-        return list(curve_tests(evidence, *terms))
+        seen = support.value if support else None
+        return Evidence(gram, roughest.value, *sums, meat, seen, dof, scale)
 
-    return Deferred(tests)
+    return Deferred(evidence)
 
 
 def _curve_findings(
-    solution: Solution, leverages: Array, tests: Deferred[list[CurveTest]]
+    solution: Solution, leverages: Array, evidence: Deferred[Evidence], reported: Array
 ) -> CurveFindings:
     first, p = solution.penalised, solution.penalised.coordinates.n_slopes
     objective, spans = first.objective, first.coordinates.spans
@@ -182,12 +180,16 @@ def _curve_findings(
     else:  # under the outcome's smoothing, the inverse holds what is left of each column
         left = objective.inverse[:, :p] @ np.linalg.pinv(objective.inverse[:p, :p], hermitian=True)
         unexplained = unexplained_by(first, left) if spans else np.ones(p)
+    terms = layout, coordinates, _ = first.problem.layout, first.coordinates, first.penalties
+    origin = reported - coordinates.readout @ solution.targeting.coef[: coordinates.n_rigid]
+    joint = Deferred(lambda: JointEvidence.of(evidence.value, *terms, origin))
     return CurveFindings(
         parameters=np.concatenate([[], *objective.smoothing]),
         edf=np.array([leverages[span].sum() for span in spans]),
         sizes=np.array([span.stop - span.start for span in spans]),
         unexplained=unexplained,
-        tests=tests,
+        tests=Deferred(lambda: list(curve_tests(evidence.value, *terms)) if spans else []),
+        joint=joint if layout.smooths else None,
     )
 
 

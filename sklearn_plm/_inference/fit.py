@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import solve
 from sklearn_plm._terms.layout import Layout
 from sklearn_plm._typing import Array
+
+if TYPE_CHECKING:
+    from sklearn_plm._inference.joint_tests import JointEvidence
 
 # Of a sum's terms: what rounding leaves of zero, and what a near dependence does.
 EXACT_SLACK, ROUGH_SLACK = 1e-5, 0.1
@@ -111,6 +114,8 @@ class CurveFindings:
         The share of each linear column's variance that the smooth covariates leave.
     tests : Deferred list of CurveTest
         In the order of the table.
+    joint : Deferred JointEvidence or None
+        For tests of several terms at once.
     """
 
     parameters: Array
@@ -118,6 +123,7 @@ class CurveFindings:
     sizes: Array
     unexplained: Array
     tests: Deferred[list[CurveTest]]
+    joint: Deferred[JointEvidence] | None = None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def positive_factor(matrix: Array, diagonal: Array | float = RIDGE) -> Array:
 def positive_solver(matrix: Array, diagonal: Array | float = RIDGE) -> Callable[[Array], Array]:
     """Return a solver for such a sum."""
     factor = positive_factor(matrix, diagonal)
-    return lambda right: lapack.dpotrs(factor, right, True)[0]
+    return lambda right: lapack.dpotrs(factor, right, True)[0] if len(right) else right
 
 
 def positive_inverse(matrix: Array, diagonal: Array | float = RIDGE) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from sklearn_plm._inference.contrasts import Contrasts, JointTest, limits_of, wald_pvalue
+from sklearn_plm._inference.contrasts import Contrasts, limits_of, wald_pvalue
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.profile import reach_of, root_at
 from sklearn_plm._numerics.options import check_between
@@ -34,7 +34,7 @@ def critical_value(confidence_level: float, dof: Any) -> Any:
 
 
 def wald(
-    names: Sequence[str],
+    names: Sequence[Any],
     estimates: Array,
     contrasts: Contrasts,
     confidence_level: float,
@@ -65,21 +65,24 @@ def coefficients(fit: Fit, confidence_level: float) -> pd.DataFrame:
     errors = np.where(fit.is_infinite, np.inf, contrasts.errors)
     estimates, errors = np.where(fit.aliasing.involved, np.nan, [fit.coef, errors])
     table = wald(fit.names, estimates, contrasts, confidence_level, errors)
-    if fit.skewness is not None and (is_skewed := fit.skewness != 0).any():
-        # On the flat side, the limit and the test come from the profile.
-        skewness, (estimate, error, statistic, _, *limits) = (
-            fit.skewness[is_skewed],
-            table.to_numpy()[is_skewed].T,
-        )
-        dof = contrasts.dof[is_skewed]
-        reach = error * reach_of(skewness, critical_value(confidence_level, dof))
-        limits = np.where(
-            [skewness > 0, skewness < 0], [estimate - reach, estimate + reach], limits
-        )
-        statistic = np.sign(statistic) * root_at(skewness, -statistic)
-        test = statistic, wald_pvalue(statistic**2, 1, dof)
-        table.iloc[is_skewed, 2:] = np.column_stack([*test, *limits])
+    if fit.skewness is not None:
+        follow_profiles(table, fit.skewness, contrasts, confidence_level)
     return table
+
+
+def follow_profiles(
+    table: pd.DataFrame, skewness: Array, contrasts: Contrasts, confidence_level: float
+) -> None:
+    """Take the test, and the limit on the flat side, from the profile of each skewed row."""
+    if not (is_skewed := abs(skewness) > 1e-3).any():
+        return
+    skewness, dof = skewness[is_skewed], contrasts.dof[is_skewed]
+    estimate, error, statistic, _, *limits = table.to_numpy()[is_skewed].T
+    reach = error * reach_of(skewness, critical_value(confidence_level, dof))
+    limits = np.where([skewness > 0, skewness < 0], [estimate - reach, estimate + reach], limits)
+    statistic = np.sign(statistic) * root_at(skewness, -statistic)
+    test = statistic, wald_pvalue(statistic**2, 1, dof)
+    table.iloc[is_skewed, 2:] = np.column_stack([*test, *limits])
 
 
 def ratios(coefficient_table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -88,30 +91,6 @@ def ratios(coefficient_table: pd.DataFrame, name: str) -> pd.DataFrame:
     with np.errstate(over="ignore"):
         table = np.exp(slopes[["coef", "lower", "upper"]])
     return table.rename(columns={"coef": name}).assign(pvalue=slopes["pvalue"].to_numpy())
-
-
-def wald_tests(fit: Fit, term: str | list[str] | None) -> pd.DataFrame:
-    """Return a joint test of each linear term, or one test of the given terms or columns."""
-    members = {name: [position] for position, name in enumerate(fit.names)}
-    terms: dict[str, list[int]] = {}
-    for linear in fit.layout.linear:
-        terms.setdefault(linear.label, []).extend(members[name][0] for name in linear.names)
-    if term is not None:
-        listed = [term] if isinstance(term, str) else list(term)
-        members |= {label[2:-1]: own for label, own in terms.items() if label.startswith("C(")}
-        members |= terms
-        if not listed or any(name not in members for name in listed):
-            raise ValueError(f"term must be among {list(terms)} or their columns; got {term!r}.")
-        terms = {" + ".join(listed): sorted({i for name in listed for i in members[name]})}
-    rows = [_joint_test(fit, positions) for positions in terms.values()]
-    return pd.DataFrame(rows, list(terms), ["statistic", "df", "pvalue"])
-
-
-def _joint_test(fit: Fit, positions: list[int]) -> JointTest:
-    contrasts = Contrasts.of_coefficients(fit, np.eye(len(fit.coef))[positions])
-    test = contrasts.joint_test(fit.coef[positions])
-    is_infinite = (fit.is_infinite & ~fit.aliasing.involved)[positions].any()
-    return JointTest(np.nan, test.df, np.nan) if is_infinite else test
 
 
 def smooths(fit: Fit) -> pd.DataFrame:

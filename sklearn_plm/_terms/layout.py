@@ -61,6 +61,11 @@ class Layout:
         layout.centres[1:] = totals[1:] / totals[0]
         return layout
 
+    @property
+    def terms(self) -> tuple[LinearTerm | Term, ...]:
+        """All of them, in the order of `spans`."""
+        return (*self.linear, *self.penalised)
+
     @cached_property
     def smooths(self) -> tuple[Smooth, ...]:
         """The penalised terms that are smooths."""

@@ -140,6 +140,14 @@ class Smooth(Term):
         """Build one curve, given its columns' totals and the `shares` that centre it."""
 
     @property
+    def label(self) -> str:  # type: ignore[override]
+        return self.request.label
+
+    @property
+    def keys(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.request.keys + ((self.by,) if self.by else ())
+
+    @property
     def labels(self) -> tuple[str, ...]:
         return self.request.curve_labels
 

@@ -80,7 +80,18 @@ class Curve(NamedTuple):
 
 
 class Term(ABC):
-    """Sparse columns, and the penalties on their coefficients. It is pickled with the model."""
+    """Sparse columns, and the penalties on their coefficients. It is pickled with the model.
+
+    Attributes
+    ----------
+    label : str
+        Its name in the formula.
+    keys : tuple of str
+        All the features that it reads.
+    """
+
+    label: str
+    keys: tuple[str, ...]
 
     @property
     @abstractmethod

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sklearn_plm._data.chunks import Chunk
+from sklearn_plm._estimators.curves import CurveQuestion, Points
 from sklearn_plm._estimators.state import Features, FittedState
-from sklearn_plm._formula.factors import Factor
 from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Fit
-from sklearn_plm._reports.bands import band, band_limits
+from sklearn_plm._reports.bands import band_limits
 from sklearn_plm._tables.columns import Column
-from sklearn_plm._terms.smooth import Smooth
 from sklearn_plm._typing import Array
 from sklearn_plm.plot._drawing import evenly
 from sklearn_plm.plot._source import Origins, read_weights
@@ -43,9 +42,11 @@ class Curve:
     level : str or None
         Its level, if it is a factor.
     held : dict
-        The value of each covariate after the second.
+        The value of each other column that the curve depends on.
     note : str
         "collinear" or "separated" if the curve cannot be trusted for that reason, or else empty.
+    reference : dict
+        The point that the curve is against, by covariate; empty if it is centred.
     """
 
     term: str
@@ -58,6 +59,7 @@ class Curve:
     level: str | None
     held: Mapping[str, Any]
     note: str
+    reference: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -98,116 +100,111 @@ class Tracer:
     simultaneous: bool
     confidence_level: float
 
-    def trace(self, smooth: int, curve: int) -> Curve:
-        """Evaluate one curve of one smooth over the fitted range."""
-        basis = self.state.fit.layout.smooths[smooth]
-        term, name = basis.request, self.origins.name
-        factors = [self.state.encoder.factor(key) for key in term.keys]
-        grids = _grids(basis)
-        points = np.column_stack([mesh.ravel() for mesh in np.meshgrid(*grids, indexing="ij")])
-        by = self.state.encoder.factor(term.by) if term.by else None
-        if self.scale == "link":
-            options = None, self.simultaneous, self.confidence_level
-            table = band(self.state.fit, smooth, curve, points, *options)
-            limits = table[["effect", "lower", "upper"]].to_numpy().T
-        else:
-            limits = self._expected_outcome(factors, points, _codes_of_level(self.state, by, curve))
+    def trace(self, question: CurveQuestion, reference: Any) -> list[Curve]:
+        """Evaluate each of a smooth's curves over the fitted range, in the columns' own units."""
+        axes, origin, name = question.axes(in_own_units=True), None, self.origins.name
+        if reference is not None:
+            origin = question.origin(self._scaled(question, axes, reference), axes)
+            axes = origin.axes
+        grids = {axis: self._grid(question, axis, axes, origin) for axis in axes}
+        points, by = question.grid(grids), question.by
+        drawn = {name(a): self._restore(points.along(a)._replace(values=grids[a])) for a in axes}
+        held = {axis: grid[0] for axis, grid in list(drawn.items())[2:]}
+        for column, value in question.held(points).items():
+            if self.origins.is_scaled(column) and not isinstance(value, str):
+                value = self.origins.values(column, np.array([value]))[0]
+            if self.scale == "link" or column in question.given:
+                held[name(column)] = value
+        start = {name(a): self._restore(origin.along(a))[0] for a in axes} if origin else {}
+        shape, curves = [len(grids[axis]) for axis in axes[:2]], []
+        is_split = by and (by.levels or question.is_slope)
+        for curve in question.curves:
+            estimate, lower, upper = self._band(question, points, origin, curve).reshape(3, *shape)
+            curves.append(
+                Curve(
+                    name(question.smooth.label),
+                    dict(list(drawn.items())[:2]),
+                    estimate,
+                    lower,
+                    upper,
+                    self._rows(question, axes[:2], curve),
+                    name(by.columns[0] if by.is_plain else by.name) if by and is_split else None,
+                    str(by.levels[curve]) if by and by.levels else None,
+                    held,
+                    _trouble(self.state.fit, question.smooth.labels[curve]),
+                    start,
+                )
+            )
+        return curves
 
-        rows = []
-        if self.population is not None:
-            features = self.population.features
-            own = features[by.key] == curve if by and by.levels else slice(None)
-            for factor in factors[:2]:
-                values = features[factor.key][own].astype(float)
-                rows.append(self._restore(factor, values % term.period if term.period else values))
-        named = [(name(f.name), self._restore(f, g)) for f, g in zip(factors, grids, strict=True)]
-        estimate, lower, upper = limits.reshape(3, *map(len, grids[:2]))
-        return Curve(
-            name(term.label),
-            dict(named[:2]),
-            estimate,
-            lower,
-            upper,
-            tuple(rows),
-            name(by.columns[0] if by.is_plain else by.name) if by else None,
-            str(by.levels[curve]) if by and by.levels else None,
-            {covariate: grid[0] for covariate, grid in named[2:]},
-            _trouble(self.state.fit, term.curve_labels[curve]),
-        )
+    def _scaled(self, question: CurveQuestion, axes: tuple[str, ...], reference: Any) -> Any:
+        """Return the reference as the model sees it, after any scalers."""
+        if not any(map(self.origins.is_scaled, axes)):
+            return reference
+        if not isinstance(reference, Mapping):
+            axes = question.origin(reference, axes).axes
+            reference = dict(zip(axes, np.ravel(reference), strict=True))
+        return {axis: self.origins.seen_values(axis, value) for axis, value in reference.items()}
 
-    def _restore(self, factor: Factor, values: Array) -> Array:
-        if factor.code is not None or not len(values):
-            return values
-        return self.origins.values(factor.name, values, self.state.encoder.kinds[factor.name])
-
-    def _expected_outcome(
-        self, factors: Sequence[Factor], points: Array, codes: Mapping[str, int]
+    def _grid(
+        self, question: CurveQuestion, axis: str, axes: tuple[str, ...], origin: Points | None
     ) -> Array:
-        """Move all rows to each point, average their predictors, and undo the link."""
+        """Span the first two covariates, and hold any others at the middle of their range."""
+        if axis in axes[2:]:
+            return np.array([np.mean(question.limits(axis))])
+        grid = question.span(axis, _CURVE_POINTS if len(axes) == 1 else _MAP_POINTS)
+        return np.union1d(grid, origin.along(axis).values) if origin else grid
+
+    def _restore(self, column: Column) -> Array:
+        if not len(column.values):
+            return column.values
+        return self.origins.values(column.name, column.values, column.kind)
+
+    def _rows(
+        self, question: CurveQuestion, axes: tuple[str, ...], curve: int
+    ) -> tuple[Array, ...]:
+        if self.population is None:
+            return ()
+        features, columns, by = self.population.features, self.population.chunk.columns, question.by
+        own = features[by.key] == curve if by and by.levels else slice(None)
+        keys, rows = {factor.name: factor.key for factor in question.covariates}, []
+        for axis in axes:
+            column = columns.get(axis) or Column(axis, features[keys[axis]], "number")
+            values, period = column.values[own].astype(float), question.smooth.request.period
+            values = values % period if period and axis in keys else values
+            rows.append(self._restore(column._replace(values=values)))
+        return tuple(rows)
+
+    def _band(
+        self, question: CurveQuestion, points: Points, origin: Points | None, curve: int
+    ) -> Array:
+        options = self.simultaneous, self.confidence_level
+        if self.scale == "link":
+            return question.band(points, origin, curve, *options)[[0, 2, 3]]
+        fit, means = self.state.fit, self._mean_rows(question, question.at_level(points, curve))
+        contrasts, predictor = Contrasts.of(fit, means[:, :-1]), means @ np.append(fit.raw_coef, 1)
+        band = np.array([predictor, *band_limits(contrasts, predictor, *options)])
+        return np.where(contrasts.is_estimable, fit.likelihood.link.mean(band), np.nan)
+
+    def _mean_rows(self, question: CurveQuestion, points: Points) -> Array:
+        """Move all rows to each point, and average their designs."""
         fit, population = self.state.fit, self.population
         assert population is not None
-        some = population.thinned(_MOST_VARIED_ROWS)
-        fixed = {key: np.full(some.chunk.size, code) for key, code in codes.items()}
-        moved = np.array(
-            [
-                _mean_row(fit, {**self._moved(some, factors, point), **fixed}, some.weights)
-                for point in points
-            ]
-        )
+        some, keys = population.thinned(_MOST_VARIED_ROWS), question.set_by(points)
+        rows = []
+        for point in range(len(points)):
+            there = points.take(np.full(some.chunk.size, point))
+            features = {**some.features, **question.features(keys, there, some.chunk.columns)}
+            rows.append(_mean_row(fit, features, some.weights))
         # Terms that the move leaves alone are averaged once, so they can afford every row.
-        is_moved = (moved != _mean_row(fit, some.features, some.weights)).any(axis=0)
-        means = np.where(is_moved, moved, _mean_row(fit, population.features, population.weights))
-        design, offset = means[:, :-1], means[:, -1]
-
-        predictor, options = (
-            design @ fit.raw_coef + offset,
-            (self.simultaneous, self.confidence_level),
-        )
-        limits = band_limits(Contrasts.of(fit, design), predictor, *options)
-        return fit.likelihood.link.mean(np.array([predictor, *limits]))
-
-    def _moved(self, rows: Population, factors: Sequence[Factor], point: Array) -> Features:
-        """Set the smooth's covariates to `point`, in every term that holds them."""
-        size, settings = rows.chunk.size, list(zip(factors, point, strict=True))
-        columns = {
-            factor.name: Column(factor.name, np.full(size, value), "number")
-            for factor, value in settings
-            if factor.code is None
-        }
-        expressions = {factor.code: value for factor, value in settings if factor.code}
-        features = dict(rows.features)
-        for factor in self.state.encoder.factors:
-            if factor.code in expressions:
-                features[factor.key] = np.full(size, expressions[factor.code])
-            elif columns.keys() & factor.columns and not (factor.levels and factor.is_plain):
-                features[factor.key] = factor.encode(factor.evaluate(rows.chunk.columns | columns))
-        return features
-
-
-def _grids(basis: Smooth) -> list[Array]:
-    """Span the first two covariates, and hold any others at the middle of their range."""
-    ranges = [(0, basis.request.period)] if basis.request.period else list(basis.ranges)
-    count = _CURVE_POINTS if len(ranges) == 1 else _MAP_POINTS
-    spanned = [np.linspace(low, high, count) for low, high in ranges[:2]]
-    return spanned + [np.array([(low + high) / 2]) for low, high in ranges[2:]]
+        is_moved = (np.array(rows) != _mean_row(fit, some.features, some.weights)).any(axis=0)
+        return np.where(is_moved, rows, _mean_row(fit, population.features, population.weights))
 
 
 def _trouble(fit: Fit, label: str) -> str:
     if label in fit.aliasing.curves:
         return "collinear"
     return "separated" if label in fit.separating else ""
-
-
-def _codes_of_level(state: FittedState, by: Factor | None, curve: int) -> dict[str, int]:
-    """Return the code of a curve's level in each feature that holds the factor, as g or C(g)."""
-    if by is None or by.levels is None:
-        return {}
-    return {
-        factor.key: factor.levels.index(by.levels[curve])
-        for factor in state.encoder.factors
-        if factor.levels
-        and (factor is by or (factor.columns == by.columns and factor.is_plain and by.is_plain))
-    }
 
 
 def _mean_row(fit: Fit, features: Features, weights: Array) -> Array:

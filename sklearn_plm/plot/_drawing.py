@@ -12,6 +12,7 @@ from sklearn_plm._typing import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.lines import Line2D
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness, less
@@ -125,6 +126,22 @@ def coordinates(values: Array) -> Array:
     return values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values
 
 
+def ratio_axis(axis: Axis, low: float, high: float) -> None:
+    """Make the axis logarithmic, with plain numbers that suit ratios from `low` to `high`."""
+    from matplotlib import ticker
+
+    getattr(axis.axes, f"set_{axis.axis_name}scale")("log")  # type: ignore[attr-defined]
+    # Over a narrow range the log axis has too few powers of ten to be read by.
+    locator: ticker.Locator = ticker.MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3)
+    if high / low > 8:
+        locator = ticker.LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,), numticks=5)
+    elif high / low > 2.5:
+        locator = ticker.FixedLocator([0.15, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7])
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:.8g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
 def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
     """Add a legend of handles and their literal texts."""
     # The texts are set afterwards because matplotlib drops those that start with "_".
@@ -166,8 +183,9 @@ def draw_map(
     """Draw `values`, of shape (len(x), len(y)). If `is_signed`, the colours part at zero."""
     from matplotlib.ticker import MaxNLocator
 
-    reach = abs(values).max() or 1.0
-    low, high = (-reach, reach) if is_signed else (values.min(), values.max())
+    known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+    reach = abs(known).max() or 1.0
+    low, high = (-reach, reach) if is_signed else (known.min(), known.max())
     colors = "RdBu_r" if is_signed else "cividis"
     if in_cells:
         picture: Any = ax.pcolormesh(x, y, values.T, cmap=colors, vmin=low, vmax=high)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sklearn_plm._estimators.curves import find_smooth
+from sklearn_plm._estimators.curves import CurveQuestion
 from sklearn_plm._numerics.options import check_flag, check_option
+from sklearn_plm._reports.tables import RATIO_NAMES
+from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._curves import Curve, Population, Tracer
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _RUG_ROWS = len(drawing.PALETTE)
+# A ratio's band runs off the axis once it is this many times beyond the curves' range.
+_MOST_BAND = 10.0
 
 
 class SmoothDisplay:
@@ -29,10 +33,10 @@ class SmoothDisplay:
     ----------
     curves : list of records
         One for each curve or surface. Each has the ``term``, the ``grids`` of its covariates by
-        name, the arrays ``estimate``, ``lower`` and ``upper``, and the ``level`` of its ``by``
-        factor.
+        name, the arrays ``estimate``, ``lower`` and ``upper``, the ``level`` of its ``by``
+        factor, and any ``reference`` point.
     scale : {"link", "outcome"}
-        The scale of those arrays.
+        The scale of those arrays. A curve against a reference is on the scale of the link too.
     link : str
         The name of the model's link.
     outcome : str
@@ -88,6 +92,8 @@ class SmoothDisplay:
         X: Any = None,
         term: str | Sequence[str] | None = None,
         *,
+        reference: Any = None,
+        given: Mapping[str, Any] | None = None,
         scale: str = "link",
         simultaneous: bool = False,
         confidence_level: float = 0.95,
@@ -106,6 +112,12 @@ class SmoothDisplay:
             Rows to mark, as a rug under a curve or as dots on a map.
         term : str or list of str, optional
             A smooth as ``smooth_table`` names it, or its covariate. By default, every smooth.
+        reference : scalar or dict, optional
+            Draw the curve against this value of its column: as odds ratios or rate ratios on a
+            log axis, or for other links as differences. A dict has a value for each of several
+            columns, and chooses their smooths unless `term` does.
+        given : dict, optional
+            Values for the other columns of interactions, as in ``smooth_effect``.
         scale : {"link", "outcome"}, default="link"
             "link" draws ``smooth_effect``. "outcome" draws the expected outcome, with the other
             terms at their average over `X` on the scale of the link.
@@ -138,17 +150,28 @@ class SmoothDisplay:
             needy = 'scale="outcome"' if scale == "outcome" else "sample_weight"
             raise ValueError(f"{needy} needs X, the rows over which other terms are averaged.")
 
-        if term is None:
-            chosen = [find_smooth(state, basis.request.label) for basis in smooths]
-        else:
+        if reference is not None and scale == "outcome":
+            raise ValueError('reference draws contrasts, so it does not go with scale="outcome".')
+
+        if isinstance(given, Mapping):
+            given = {
+                (n := origins.seen_name(k)): origins.seen_values(n, v) for k, v in given.items()
+            }
+        if isinstance(reference, Mapping):
+            reference = {origins.seen_name(key): value for key, value in reference.items()}
+        terms = [basis.label for basis in smooths]
+        if term is not None:
             terms = list(term) if isinstance(term, list | tuple) and term else [term]
-            chosen = [find_smooth(state, origins.seen_name(str(each))) for each in terms]
+        questions = [CurveQuestion.of(state, origins.seen_name(str(each)), given) for each in terms]
+        if term is None:
+            questions = [each for each in questions if each.is_open] or questions
+        chosen = _with_references(questions, reference, term is None)
         population = None
         if X is not None:
             population = Population.read(state, subject.inputs(in_memory(X)), sample_weight)
         tracer = Tracer(state, origins, population, scale, simultaneous, confidence_level)
         return cls(
-            [tracer.trace(smooth, curve) for smooth, curves in chosen for curve in curves],
+            [curve for pair in chosen for curve in tracer.trace(*pair)],
             scale=scale,
             link=state.fit.likelihood.link_name,
             outcome=state.facts.outcome,
@@ -195,10 +218,24 @@ class SmoothDisplay:
         outcome = relabel(self.outcome, labels)
         if self.scale == "outcome":
             return f"Expected {outcome}" if self.event is None else f"P({outcome} = {self.event})"
-        units = drawing.link_units(self.link, outcome) + drawing.of_event(outcome, self.event)
+        event = drawing.of_event(outcome, self.event)
+        units = drawing.link_units(self.link, outcome) + event
+        if curve.reference:
+            name = (
+                f"{RATIO_NAMES[self.link]}{event}"
+                if self._is_ratio(curve)
+                else f"Change in {units}"
+            )
+            if curve.by is not None and curve.level is None:
+                name += f" per unit of {relabel(curve.by, labels)},"
+            values = ", ".join(map(drawing.value_text, curve.reference.values()))
+            return f"{name} against {values}"
         if curve.by is not None and curve.level is None:
             return f"Effect of one unit of {relabel(curve.by, labels)} on {units}"
         return f"Effect on {units}"
+
+    def _is_ratio(self, curve: Curve) -> bool:
+        return len(curve.reference) == 1 and self.link in RATIO_NAMES
 
     def _draw_curves(
         self, ax: Axes, curves: Sequence[Curve], labels: Labels, line_kw: Mapping[str, Any]
@@ -209,12 +246,15 @@ class SmoothDisplay:
         first = curves[0]
         ((name, grid),) = first.grids.items()
         x = drawing.place_along(ax, "x", grid, relabel(name, labels))
+        bands = np.array([(curve.estimate, curve.lower, curve.upper) for curve in curves])
+        if is_ratio := self._is_ratio(first):
+            bands = np.exp(bands.clip(-500, 500))
         entries = []
-        for position, curve in enumerate(curves):
+        for position, (curve, (estimate, *limits)) in enumerate(zip(curves, bands, strict=True)):
             style = drawing.series_style(position) | normalize_kwargs(dict(line_kw), Line2D)
-            (line,) = ax.plot(x, curve.estimate, **style)
+            (line,) = ax.plot(x, estimate, **style)
             color = line.get_color()
-            band = ax.fill_between(x, curve.lower, curve.upper, color=color, alpha=0.2, linewidth=0)
+            band = ax.fill_between(x, *limits, color=color, alpha=0.2, linewidth=0)
             self.lines_.append(line)
             self.bands_.append(band)
             self.rugs_ += [
@@ -223,9 +263,15 @@ class SmoothDisplay:
             text = self.band_name if curve.level is None else curve.level
             entries.append(((band, line), f"{text} ({curve.note})" if curve.note else text))
         if self.scale == "link":
-            ax.axhline(0, color=drawing.GREY, linewidth=0.8, zorder=1)
+            ax.axhline(float(is_ratio), color=drawing.GREY, linewidth=0.8, zorder=1)
         room_for_rugs = 0.03 * min(len(curves), _RUG_ROWS) * len(first.rows)
         ax.margins(y=0.05 + room_for_rugs)
+        if is_ratio:
+            _scale_ratios(ax, bands, room_for_rugs)
+        for value in first.reference.values():
+            ax.plot(drawing.coordinates(np.array([value])), [float(is_ratio)], "o", color="black")
+        if first.held:
+            ax.set_title(_settings(first.held, labels), fontsize="medium", **LITERAL)
         ax.set_ylabel(self._quantity(first, labels), **LITERAL)
         has_levels = first.level is not None
         title = f"{relabel(str(first.by), labels)} ({self.band_name})" if has_levels else None
@@ -241,9 +287,9 @@ class SmoothDisplay:
         quantity, is_effect = self._quantity(curve, labels), self.scale == "link"
         self.contours_.append(drawing.draw_map(ax, x, y, curve.estimate, quantity, is_effect))
         clearance = np.maximum(curve.lower, -curve.upper)
-        if is_effect and clearance.min() < 0:
+        if is_effect and (clearance < 0).any():
             hatching = ax.contourf(
-                x, y, clearance.T, [clearance.min(), 0], colors="none", hatches="/"
+                x, y, clearance.T, [np.nanmin(clearance), 0], colors="none", hatches="/"
             )
             hatching.set(edgecolor=drawing.GREY, linewidth=0)
             self.bands_.append(hatching)
@@ -251,8 +297,41 @@ class SmoothDisplay:
             drawing.add_legend(ax, [(key, f"{self.band_name} includes zero")])
         if curve.rows:
             self.rugs_.append(drawing.draw_rows(ax, *curve.rows))
-        held = {name: drawing.value_text(value) for name, value in curve.held.items()}
-        if curve.level is not None:
-            held[str(curve.by)] = curve.level
-        settings = [f"{relabel(name, labels)} = {value}" for name, value in held.items()]
-        ax.set_title(", ".join(filter(None, [*settings, curve.note])), fontsize="medium", **LITERAL)
+        held = {**curve.held, **({} if curve.level is None else {str(curve.by): curve.level})}
+        title = ", ".join(filter(None, [_settings(held, labels), curve.note]))
+        ax.set_title(title, fontsize="medium", **LITERAL)
+
+
+def _settings(held: Mapping[str, Any], labels: Labels) -> str:
+    return ", ".join(f"{relabel(k, labels)} = {drawing.value_text(v)}" for k, v in held.items())
+
+
+def _with_references(
+    questions: Sequence[CurveQuestion], reference: Any, may_skip: bool
+) -> list[tuple[CurveQuestion, Any]]:
+    """Give each smooth its part of the `reference`. If it `may_skip`, leave out any with none."""
+    if not isinstance(reference, Mapping):
+        if reference is not None and len({each.axes(True) for each in questions}) > 1:
+            raise ValueError(
+                "With several smooths, reference must be a dict from columns to values. Or choose "
+                "one smooth by term=."
+            )
+        return [(question, reference) for question in questions]
+    parts = [{k: v for k, v in reference.items() if k in each.names} for each in questions]
+    unused = set(reference).difference(*parts)
+    if unused or not (all(parts) or (may_skip and any(parts))):
+        options = [axis for question in questions for axis in question.axes(True)]
+        raise ValueError(f"reference needs values of {options}; got {list(reference)}.")
+    return [pair for pair in zip(questions, parts, strict=True) if pair[1]]
+
+
+def _scale_ratios(ax: Axes, bands: Array, room_for_rugs: float) -> None:
+    """Fit a log axis to the `bands`, unless one in a sparse tail would flatten the curves."""
+    estimates = np.append(bands[:, 0], 1)
+    reach = np.nanmin(estimates) / _MOST_BAND, np.nanmax(estimates) * _MOST_BAND
+    shown = np.log(np.append(bands, 1).clip(*reach))
+    low, high = np.nanmin(shown), np.nanmax(shown)
+    margin = (high - low) or 1.0
+    limits = np.exp([low - (0.05 + room_for_rugs) * margin, high + 0.05 * margin])
+    drawing.ratio_axis(ax.yaxis, *limits)
+    ax.set_ylim(*limits)

@@ -106,10 +106,17 @@ class Origins:
 
     def values(self, column: str, values: Array, kind: str = "number") -> Array:
         """Undo the scalers that `column` last went through, and restore dates."""
-        for step in self._scalers() if self.is_scaled(column) else ():
+        return restore(self._through(self._scalers(), "inverse_transform", column, values), kind)
+
+    def seen_values(self, column: str, values: Any) -> Any:
+        """Put the user's `values` through those scalers."""
+        return self._through(self._scalers()[::-1], "transform", column, values)
+
+    def _through(self, steps: Sequence[Any], method: str, column: str, values: Any) -> Any:
+        for step in steps if self.is_scaled(column) else ():
             position = self.seen.index(column)
-            rows: Any = np.zeros((len(values), len(self.seen)))
+            rows: Any = np.zeros((np.size(values), len(self.seen)))
             rows[:, position] = values
             rows = pd.DataFrame(rows, columns=getattr(step, "feature_names_in_", None))
-            values = np.asarray(step.inverse_transform(rows))[:, position]
-        return restore(values, kind)
+            values = np.asarray(getattr(step, method)(rows))[:, position]
+        return values

@@ -63,7 +63,7 @@ def test_outcome_scale_of_an_expression_averages_every_row(waves):
     model = fit("y ~ x + s(np.exp(w / 6))", waves)
     display = draw(model, many, scale="outcome")
     grid, curve = display.lines_[0].get_data()
-    assert_allclose(curve, model.predict(pd.DataFrame({"w": 6 * np.log(grid), "x": many.x.mean()})))
+    assert_allclose(curve, model.predict(pd.DataFrame({"w": grid, "x": many.x.mean()})))
     assert len(display.rugs_[0].get_xdata()) == 2000
 
 

@@ -1,0 +1,140 @@
+"""Tables of adjusted means, and of their differences and ratios."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sklearn_plm._inference.contrasts import Contrasts
+from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods.links import LINKS, Link
+from sklearn_plm._reports import tables
+from sklearn_plm._reports.answers import answers
+from sklearn_plm._reports.facts import Facts
+from sklearn_plm._typing import Array
+
+# Each comparison is a difference under this link.
+SCALES = {"difference": LINKS["identity"], "ratio": LINKS["log"], "odds_ratio": LINKS["logit"]}
+_ANGLES = np.linspace(0, 2 * np.pi, 720, endpoint=False)
+
+
+class Estimates(NamedTuple):
+    """Functions of the coefficients, their raw gradients, and which rest on an infinite one."""
+
+    values: Array
+    gradients: Array
+    is_infinite: Array
+
+    def take(self, index: Any) -> Estimates:
+        """Return some of them."""
+        return Estimates(*(field[index] for field in self))
+
+    def under(self, link: Link) -> Estimates:
+        """Return the `link` of each."""
+        values = link.forward(self.values)
+        slopes = link.slope(values, self.values)
+        return Estimates(values, self.gradients / slopes[:, None], self.is_infinite)
+
+    def less(self, other: Estimates) -> Estimates:
+        """Return the differences."""
+        gradients = self.gradients - other.gradients
+        # Or rounding would pass for a dependence on what cancels.
+        gradients *= abs(gradients) > 1e-12 * abs(self.gradients)
+        return Estimates(
+            self.values - other.values, gradients, self.is_infinite | other.is_infinite
+        )
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """Makes one model's tables. Each has the columns of `tables.wald`."""
+
+    fit: Fit
+    facts: Facts
+    confidence_level: float
+
+    @property
+    def _link(self) -> Link | None:
+        """The link under which means are taken to be normal, or None for the plain delta method.
+
+        That is for the classical fit, with no correction for a small sample.
+        """
+        fit = self.fit
+        is_corrected = fit.is_bias_reduced or self.facts.cov_type == "sandwich" or fit.separating
+        link = fit.likelihood.link
+        return link if is_corrected and link.name != "identity" else None
+
+    def table(self, index: pd.Index, found: Estimates) -> pd.DataFrame:
+        """Return Wald's tests and intervals."""
+        contrasts = Contrasts.of(self.fit, found.gradients)
+        options = self.confidence_level, found.is_infinite
+        return answers(index, found.values, contrasts, self.facts, *options)
+
+    def means(self, index: pd.Index, means: Estimates) -> pd.DataFrame:
+        """Return the means, with intervals."""
+        if (link := self._link) is None:
+            return self.table(index, means)
+        return _undone(self.table(index, means.under(link)), link)
+
+    def comparisons(
+        self, index: pd.Index, means: Estimates, bases: Estimates, scale: str
+    ) -> pd.DataFrame:
+        """Compare each of the `means` with its base."""
+        table = self.table(index, self._contrast(means, bases, scale))
+        if link := self._link:
+            is_open = np.isfinite(table["se"].to_numpy())
+            linked = means.take(is_open).under(link), bases.take(is_open).under(link)
+            table.iloc[is_open, 2:] = self._profiles(*linked, link, SCALES[scale])
+        return table if scale == "difference" else _undone(table, LINKS["log"])
+
+    def heterogeneity(self, means: Estimates, bases: Estimates, scale: str) -> float:
+        """Return the p-value for the comparisons' being all the same."""
+        found = self._contrast(means, bases, scale)
+        found = found.take(Contrasts.of(self.fit, found.gradients).is_estimable)
+        if len(found.values) < 2 or found.is_infinite.any():
+            return np.nan
+        gaps = found.take(slice(1, None)).less(found.take([0] * (len(found.values) - 1)))
+        if (abs(gaps.gradients) <= 1e-9 * abs(found.gradients).max()).all():
+            return np.nan  # the model makes them equal, so the data have no say
+        return Contrasts.of(self.fit, gaps.gradients).joint_test(gaps.values).pvalue
+
+    def _contrast(self, means: Estimates, bases: Estimates, scale: str) -> Estimates:
+        if scale == "odds_ratio" and self.fit.likelihood.link.means[1] > 1:
+            raise ValueError('scale="odds_ratio" needs probabilities. Use "ratio" or "difference".')
+        if scale == "ratio" and (least := min(means.values.min(), bases.values.min())) <= 0:
+            raise ValueError(f'scale="ratio" needs positive means, but one is {least:g}.')
+        return means.under(SCALES[scale]).less(bases.under(SCALES[scale]))
+
+    def _profiles(self, means: Estimates, bases: Estimates, link: Link, scale: Link) -> Array:
+        """Return the test and limits that the likelihood gives if it is normal under the `link`.
+
+        The limits are the comparison's extremes on the ellipse of each pair of means. So they
+        respect the outcome's range, and every scale has the same test.
+        """
+        gaps = means.less(bases)
+        gap, base, mean = (Contrasts.of(self.fit, each.gradients) for each in (gaps, bases, means))
+        test = tables.wald(range(len(gaps.values)), gaps.values, gap, self.confidence_level)
+        of_gap, of_base, of_mean = (
+            self.fit.standard_errors(c.gradients) for c in (gap, base, mean)
+        )
+        along = (of_mean**2 - of_base**2 - of_gap**2) / (2 * of_gap.clip(1e-300))
+        across = np.sqrt((of_base**2 - along**2).clip(0))
+        radius = tables.critical_value(self.confidence_level, gap.dof)
+        x, y = np.cos(_ANGLES)[:, None] * radius, np.sin(_ANGLES)[:, None] * radius
+        first = np.vstack([bases.values, bases.values + base.shifts + along * x + across * y])
+        second = first + np.vstack([gaps.values, gaps.values + gap.shifts + of_gap * x])
+        values = scale.forward(link.mean(second)) - scale.forward(link.mean(first))
+        return np.column_stack([test["statistic"], test["pvalue"], values.min(0), values.max(0)])
+
+
+def _undone(table: pd.DataFrame, link: Link) -> pd.DataFrame:
+    """Bring estimates, errors and limits back from under the `link`."""
+    linked = table[["coef", "lower", "upper"]].to_numpy().T
+    with np.errstate(over="ignore"):
+        mean, lower, upper = link.inverse(linked)
+    return table.assign(
+        coef=mean, se=table["se"] * link.slope(linked[0], mean), lower=lower, upper=upper
+    )
