@@ -1,6 +1,5 @@
 """Agreement with statsmodels, with mgcv, and with Table 2 of Das and Ruidas."""
 
-
 import numpy as np
 from peers import run_r
 from scipy.special import expit

@@ -113,7 +113,7 @@ def sandwich_of(
     if len(blind.owners):
         meat += scale * blind.variance
 
-    kept_dof = sample.strata.dof / (sample.strata.sizes.sum() - 1) if sample.strata else 1.0
+    kept_dof = sample.strata.dof / (sample.n_groups - 1) if sample.strata else 1.0
     options: dict[str, Any] = {
         "has_variance_law": has_variance_law,
         "is_blind_modelled": has_variance_law and not sample.n_groups,

@@ -107,8 +107,8 @@ class Strata:
 
     @property
     def dof(self) -> int:
-        """The design's degrees of freedom."""
-        return int(self.sizes.sum()) - len(self.sizes)
+        """The design's degrees of freedom, from the clusters that have rows in the fit."""
+        return max(len(self.of_cluster) - len(self.sizes), 1)
 
     def cross_products(self, totals: sparse.csr_array) -> Array:
         """Return the variance of the grand total. A cluster that is not listed totals zero."""

@@ -46,6 +46,7 @@ class Facts:
     n_effective: float
     largest_weight: float
     n_events: int | None = None
+    n_strata: int = 0
 
     @property
     def target(self) -> str:

@@ -45,6 +45,8 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
         "Effective sample size": (is_weighted or facts.weight_type) and f"{facts.n_effective:,.1f}",
         "Largest weight": is_weighted and f"{facts.largest_weight:.3g} times the mean",
         "Standard errors": errors,
+        "Strata": facts.n_strata
+        and f"{facts.n_strata:,}, leaving {fit.dof:,.0f} degrees of freedom",
         "Scale": fit.scale != 1 and f"{fit.scale:.4g}",
         "Deviance": f"{fit.deviance:.6g} with {fit.edf:.3g} effective parameters",
         "AIC": f"{fit.aic:.6g}",
