@@ -257,8 +257,7 @@ def _subgroups(columns: Sequence[Column]) -> tuple[Array | None, list[Any], list
         each.values.tolist() if each.kind == "category" else own
         for each, own in zip(samples, labels, strict=True)
     ]
-    # numpy sorts short integers in linear time.
-    return codes.astype(np.int16), list(zip(*labels, strict=True)), list(zip(*places, strict=True))
+    return codes, list(zip(*labels, strict=True)), list(zip(*places, strict=True))
 
 
 def _check_subgroups(count: int) -> None:

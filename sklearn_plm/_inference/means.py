@@ -104,8 +104,8 @@ class Averager:
         if self.groups is None:
             sums = block.design.project(each)
         else:
-            sums = ClusterTotals.of(self.groups, [block.design] * len(each), list(each)).table()[1]
-            sums = sums.toarray()
+            found = ClusterTotals.of(self.groups, [block.design] * len(each), list(each))
+            sums = found.table().toarray()
         totals[..., 1 + block.columns] += sums.reshape(len(totals), len(slopes), count, -1)
 
     def means(self, still: Block, uniform: Block, varying: Iterator[Block] | None) -> Array:

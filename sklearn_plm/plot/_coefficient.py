@@ -10,10 +10,10 @@ import pandas as pd
 
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._reports.tables import RATIO_NAMES
-from sklearn_plm._terms.layout import Layout
 from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
+from sklearn_plm.plot._forest import Wording, count_rows, forest_rows
 from sklearn_plm.plot._source import Origins, own_subject
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # A ratio beyond this, or its inverse, runs off the axis instead of flattening all the others.
 _LARGEST_RATIO = 1e6
+_POINTS_PER_DIGIT = 5.0
 
 
 class CoefficientDisplay:
@@ -31,12 +32,15 @@ class CoefficientDisplay:
     Parameters
     ----------
     table : DataFrame
-        A row for each term, with the columns ``estimate, lower, upper``. An optional ``note``
-        says why a row has no estimate, and an optional ``per`` the increase that it is for.
+        A row for each term, with the columns ``estimate, lower, upper``. Optional ones are
+        ``note``, which is "reference", "collinear" or "separated"; ``per``, the increase that a
+        row is for; and the counts ``rows`` and ``events``.
     quantity : str, default="Coefficient"
         The label of the axis.
     is_ratio : bool, default=False
         Whether to draw on a log axis around one.
+    wording : dict, optional
+        For some rows, the pairs of a column and a level, or None, from which to make the label.
 
     Attributes
     ----------
@@ -50,6 +54,8 @@ class CoefficientDisplay:
         Their intervals. One that runs off the axis ends in an arrow.
     texts_ : list of matplotlib Text
         The numbers beside each row.
+    counts_ : list of matplotlib Text
+        The counts beside each row, if there are any.
 
     Examples
     --------
@@ -62,20 +68,29 @@ class CoefficientDisplay:
     """
 
     def __init__(
-        self, table: pd.DataFrame, *, quantity: str = "Coefficient", is_ratio: bool = False
+        self,
+        table: pd.DataFrame,
+        *,
+        quantity: str = "Coefficient",
+        is_ratio: bool = False,
+        wording: Mapping[str, Wording] | None = None,
     ) -> None:
         self.table = table
         self.quantity = quantity
         self.is_ratio = is_ratio
+        self.wording = wording or {}
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
+        X: Any = None,
+        y: Any = None,
         *,
         terms: str | Sequence[str] | None = None,
         per: Mapping[str, float] | None = None,
         confidence_level: float = 0.95,
+        sample_weight: Any = None,
         ax: Any = None,
         labels: Labels = None,
     ) -> Self:
@@ -85,6 +100,9 @@ class CoefficientDisplay:
         ----------
         estimator : estimator
             One of this package's models, fitted, or a Pipeline or search that ends in one.
+        X, y : array or frame, optional
+            The fitted rows, to count those at each level and their events. `y` is needed only if
+            the formula does not find it in `X`.
         terms : str or list of str, optional
             Rows of ``coef_table``, or whole terms such as ``"C(cp)"``, from top to bottom. By
             default, all but the intercept.
@@ -93,6 +111,8 @@ class CoefficientDisplay:
             ``{"age": 10}`` draws the odds ratio for ten years.
         confidence_level : float, default=0.95
             The coverage of the intervals.
+        sample_weight : array-like, optional
+            A row of weight zero is not counted. Only frequency weights change the other counts.
         ax, labels
             As in `plot`.
 
@@ -102,28 +122,36 @@ class CoefficientDisplay:
             The numbers and the artists.
         """
         subject = own_subject(estimator)
-        fit, origins = subject.model._fitted.fit, Origins.of(subject.steps, subject.model)
+        state, origins = subject.model._fitted, Origins.of(subject.steps, subject.model)
+        fit = state.fit
         if not fit.layout.names:
             raise ValueError("estimator has no linear term to draw. SmoothDisplay draws smooths.")
-        slopes = slice(int(fit.layout.has_intercept), None)
-        table = subject.model.coef_table(confidence_level)[["coef", "lower", "upper"]].iloc[slopes]
-        table = table.rename(columns={"coef": "estimate"}, index=origins.name)
-        steps = _steps({} if per is None else per, list(table.index))
-        table = table.mul(steps, axis=0)
+        if X is None and not (y is None and sample_weight is None):
+            raise ValueError("y and sample_weight need X, the rows to count.")
+        rows = forest_rows(state, origins, terms)
+        troubles = [fit.aliasing.involved, fit.separated]
+        table = subject.model.coef_table(confidence_level)[["coef", "lower", "upper"]]
+        table = table.assign(note=np.select(troubles, ["collinear", "separated"], ""))
+        table = table.reindex([row.name for row in rows]).rename(index=origins.name)
+        table.loc[[row.is_reference for row in rows], ["coef", "note"]] = 0.0, "reference"
+        steps = _steps({} if per is None else per, list(map(origins.name, fit.layout.names)))
+        table.insert(3, "per", [steps.get(name, 1) for name in table.index])
+        table.iloc[:, :3] = table.iloc[:, :3].mul(table["per"], axis=0)
         if ratio := RATIO_NAMES.get(fit.likelihood.link_name):
             with np.errstate(over="ignore"):
-                table = np.exp(table)
-        troubles = [fit.aliasing.involved[slopes], fit.separated[slopes]]
-        table = table.assign(per=steps, note=np.select(troubles, ["collinear", "separated"], ""))
-        if terms is not None:
-            table = table.loc[_rows_of(terms, fit.layout, origins)]
+                table.iloc[:, :3] = np.exp(table.iloc[:, :3])
+        table = table.rename(columns={"coef": "estimate"})
+        if X is not None:
+            table = table.assign(**count_rows(subject, rows, X, y, sample_weight))
 
-        facts = subject.model._fitted.facts
+        facts = state.facts
         event = drawing.of_event(facts.outcome, facts.event)
         quantity = f"{ratio or 'Coefficient'}{event} ({100 * confidence_level:g}% interval)"
-        if any(origins.is_scaled(column) for column in subject.model._fitted.encoder.columns):
+        if any(origins.is_scaled(column) for column in state.encoder.columns):
             quantity += "\nper unit after scaling"
-        return cls(table, quantity=quantity, is_ratio=bool(ratio)).plot(ax, labels=labels)
+        wording = {origins.name(row.name): row.wording for row in rows}
+        display = cls(table, quantity=quantity, is_ratio=bool(ratio), wording=wording)
+        return display.plot(ax, labels=labels)
 
     def plot(self, ax: Any = None, *, labels: Labels = None) -> Self:
         """Draw the table.
@@ -133,7 +161,8 @@ class CoefficientDisplay:
         ax : matplotlib Axes, optional
             Where to draw. By default, a new figure.
         labels : dict, optional
-            Text to show in place of the rows' names, such as ``{"C(sex)[T.1]": "Male"}``.
+            Text to show in place of a column, as in ``{"sex": "Sex"}``; of a level, as in
+            ``{("sex", 1): "male"}``; or of a whole row, as in ``{"C(sex)[T.1]": "Male"}``.
 
         Returns
         -------
@@ -143,18 +172,26 @@ class CoefficientDisplay:
         table = self.table
         places = np.arange(len(table))
         names = [
-            relabel(name, labels) + f", per {step:g}" * (step != 1)
+            self._label(name, labels) + f", per {step:g}" * (step != 1)
             for name, step in zip(table.index, table.get("per", [1] * len(table)), strict=True)
         ]
         numbers = table[["estimate", "lower", "upper"]].to_numpy(float)
         notes = np.array(table.get("note", [""] * len(table)), object)
-        (ax,) = drawing.open_panels(self, ax, 1, height=min(1.2 + 0.32 * len(table), 60))
-        left, right = self._scale_axis(ax, numbers[notes == ""])
+        height = min(1.2 + 0.32 * len(table), 60)
+        width = 5.6 + 0.075 * min(max(map(len, names)), 60) + 0.9 * ("rows" in table)
+        (ax,) = drawing.open_panels(self, ax, 1, height, width)
+        is_reference = notes == "reference"
+        is_endless = (numbers[:, 1] <= (0 if self.is_ratio else -np.inf)) & (
+            numbers[:, 2] == np.inf
+        )
+        has_estimate = ~np.isnan(numbers[:, 0]) & ~(is_endless & (notes == "separated"))
+        left, right = self._scale_axis(ax, numbers[has_estimate])
 
         estimates, lower, upper = numbers.T
-        is_drawn = (notes == "") & (estimates >= left) & (estimates <= right)
+        is_drawn = has_estimate & ~is_reference & (estimates >= left) & (estimates <= right)
         colors = np.where(notes == "", drawing.BLUE, drawing.VERMILION)
         (self.points_,) = ax.plot(estimates[is_drawn], places[is_drawn], "o", color=drawing.BLUE)
+        ax.plot(estimates[is_reference], places[is_reference], "o", color=drawing.GREY, mfc="white")
         self.intervals_ = ax.hlines(
             places,
             lower.clip(left, right),
@@ -166,22 +203,31 @@ class CoefficientDisplay:
             for place in places[runs_off]:
                 ax.plot(edge, place, arrow, color=colors[place], clip_on=False)
 
-        self.texts_ = [
-            ax.annotate(
-                f"{note}: no estimate" if note else _in_figures(*row),
-                (1, place),
-                (8, 0),
-                xycoords=("axes fraction", "data"),
-                textcoords="offset points",
-                va="center",
-                fontsize="small",
-            )
-            for place, note, row in zip(places, notes, numbers, strict=True)
-        ]
+        self.counts_, indent = [], 8.0
+        if "rows" in table:
+            columns = [name for name in ("events", "rows") if name in table]
+            counts = ["/".join(f"{n:,.0f}" for n in row) for row in table[columns].to_numpy()]
+            heading = "/".join(columns).capitalize()
+            indent += _POINTS_PER_DIGIT * max(map(len, [heading, *counts]))
+            *self.counts_, _ = _column(ax, [*counts, heading], [*places, -0.9], indent, "right")
+            indent += 12
+        texts = list(map(_in_words, numbers, notes, has_estimate))
+        self.texts_ = _column(ax, texts, places, indent, "left")
         ax.set_yticks(places, names, **LITERAL)
         ax.set_ylim(len(table) - 0.5, -0.5)
         ax.set_xlabel(self.quantity, **LITERAL)
         return self
+
+    def _label(self, name: str, labels: Labels) -> str:
+        """Write "sex: male × age" for ``C(sex)[T.male]:age``."""
+        if not self.wording.get(name) or relabel(name, labels) != name:
+            return relabel(name, labels)
+        parts = []
+        for column, level in self.wording[name]:
+            parts.append(relabel(column, labels))
+            if level is not None:
+                parts[-1] += f": {drawing.level_text(column, level, labels)}"
+        return " × ".join(parts)
 
     def _scale_axis(self, ax: Axes, numbers: Array) -> tuple[float, float]:
         """Fit the axis around `numbers` and the value of no effect, and return its limits."""
@@ -193,39 +239,41 @@ class CoefficientDisplay:
         numbers = np.append(numbers[np.isfinite(numbers)], 0)
         margin = 0.06 * np.ptp(numbers) or 1.0
         left, right = numbers.min() - margin, numbers.max() + margin
-        locator: ticker.Locator = ticker.MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3)
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
         if self.is_ratio:
             left, right = np.exp([left, right])
-            ax.set_xscale("log")
-            # Over a narrow range the log axis has too few powers of ten to be read by.
-            if right / left > 8:
-                subs = (1, 2, 5) if right / left < 100 else (1,)
-                locator = ticker.LogLocator(subs=subs, numticks=5)
-            ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.8g}"))
-            ax.xaxis.set_minor_locator(ticker.NullLocator())
-        ax.xaxis.set_major_locator(locator)
+            drawing.ratio_axis(ax.xaxis, left, right)
         return ax.set_xlim(left, right)
 
 
-def _rows_of(terms: Any, layout: Layout, origins: Origins) -> list[str]:
-    """Expand the names of terms into those of their columns."""
-    members = {origins.name(name): [origins.name(name)] for name in layout.names}
-    for linear in layout.linear:
-        members.setdefault(origins.name(linear.label), []).extend(map(origins.name, linear.names))
-    listed = list(terms) if np.ndim(terms) and len(terms) else [terms]
-    for each in listed:
-        check_option("terms", each, members)
-    return list(dict.fromkeys(name for each in listed for name in members[each]))
+def _column(ax: Axes, texts: Sequence[str], places: Any, indent: float, side: str) -> list[Any]:
+    """Write texts to the right of the panel."""
+    options: dict[str, Any] = {"ha": side, "va": "center", "fontsize": "small"}
+    options |= {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+    return [
+        ax.annotate(text, (1, place), (indent, 0), annotation_clip=False, **options)
+        for text, place in zip(texts, places, strict=True)
+    ]
 
 
-def _steps(per: Any, names: Sequence[str]) -> list[float]:
-    """Return the increase that each row is for."""
+def _steps(per: Any, names: Sequence[str]) -> Mapping[str, float]:
+    """Check the increases that some rows are for."""
     if not isinstance(per, Mapping):
         raise TypeError(f"per must be a dict from names to positive numbers; got {per!r}.")
     for name, step in per.items():
         check_option("A key of per", name, names)
         check_between(f"per[{name!r}]", step, 0)
-    return [per.get(name, 1) for name in names]
+    return per
+
+
+def _in_words(numbers: Array, note: str, has_estimate: bool) -> str:
+    if note == "reference":
+        return note
+    if not has_estimate:
+        return f"{note}: no estimate"
+    if np.isnan(numbers[1:]).all():
+        return f"{numbers[0]:#.3g} (no interval)"
+    return _in_figures(*numbers) + f", {note}" * bool(note)
 
 
 def _in_figures(estimate: float, lower: float, upper: float) -> str:

@@ -30,10 +30,12 @@ _PANELS_PER_ROW = 3
 _MOST_LEVEL_TICKS = 25
 _LINK_UNITS = {"logit": "log odds", "probit": "probits", "cloglog": "cloglog", "log": "log mean"}
 
-Labels = Mapping[str, str] | None
+Labels = Mapping[Any, str] | None
 
 
-def open_panels(display: Any, ax: Any, count: int, height: float = 3.8) -> list[Axes]:
+def open_panels(
+    display: Any, ax: Any, count: int, height: float = 3.8, least_width: float = 0.0
+) -> list[Axes]:
     """Take the user's axes or make `count` new ones, and record them on `display`."""
     try:
         from matplotlib import pyplot
@@ -44,7 +46,7 @@ def open_panels(display: Any, ax: Any, count: int, height: float = 3.8) -> list[
     if ax is None:
         n_columns = min(count, _PANELS_PER_ROW)
         n_rows = -(-count // n_columns)
-        size = _PANEL_WIDTH * max(n_columns, 1.2), height * n_rows
+        size = max(_PANEL_WIDTH * max(n_columns, 1.2), least_width), height * n_rows
         figure = pyplot.figure(figsize=size, layout="constrained")
         ax = [figure.add_subplot(n_rows, n_columns, place + 1) for place in range(count)]
     panels = np.ravel(ax)
@@ -70,6 +72,14 @@ def relabel(name: str, labels: Labels) -> str:
     if not isinstance(labels, Mapping | None):
         raise TypeError(f"labels must be a dict from names to labels; got {labels!r}.")
     return str((labels or {}).get(name, name))
+
+
+def level_text(column: str, level: Any, labels: Labels) -> str:
+    """Return the user's label for a level, whose key is ``(column, level)``, or else the level."""
+    own = {
+        str(k[1]): v for k, v in (labels or {}).items() if isinstance(k, tuple) and k[0] == column
+    }
+    return str(own.get(str(level), value_text(level)))
 
 
 def value_text(value: Any) -> str:

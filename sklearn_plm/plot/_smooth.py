@@ -189,7 +189,8 @@ class SmoothDisplay:
         ax : matplotlib Axes or sequence of Axes, optional
             One for each panel. By default, a new figure.
         labels : dict, optional
-            Text to show in place of column names, such as ``{"age": "Age (years)"}``.
+            Text to show in place of column names, such as ``{"age": "Age (years)"}``, or
+            of levels, such as ``{("sex", 1): "male"}``.
         line_kw : dict, optional
             Passed to ``Axes.plot`` for each curve. Its band and rug take its colour.
 
@@ -260,7 +261,9 @@ class SmoothDisplay:
             self.rugs_ += [
                 drawing.draw_rug(ax, rows, color, position % _RUG_ROWS) for rows in curve.rows
             ]
-            text = self.band_name if curve.level is None else curve.level
+            text = self.band_name
+            if curve.level is not None:
+                text = drawing.level_text(str(curve.by), curve.level, labels)
             entries.append(((band, line), f"{text} ({curve.note})" if curve.note else text))
         if self.scale == "link":
             ax.axhline(float(is_ratio), color=drawing.GREY, linewidth=0.8, zorder=1)
@@ -303,7 +306,9 @@ class SmoothDisplay:
 
 
 def _settings(held: Mapping[str, Any], labels: Labels) -> str:
-    return ", ".join(f"{relabel(k, labels)} = {drawing.value_text(v)}" for k, v in held.items())
+    return ", ".join(
+        f"{relabel(k, labels)} = {drawing.level_text(k, v, labels)}" for k, v in held.items()
+    )
 
 
 def _with_references(

@@ -253,6 +253,12 @@ def test_arrays_dates_flags_and_the_exposed(rows):
         named.compare(rows, "w", [0.5, 3])
 
 
+def test_a_subgroup_in_which_a_term_is_zero(rows):
+    model = Linear("x ~ 0 + w + I(w * e * (g == 'b'))").fit(rows)
+    found = model.compare(rows, "e", by="g").estimate
+    assert_allclose(found, [0, model.coef_[1] * rows.w[rows.g == "b"].mean(), 0], atol=1e-12)
+
+
 def test_a_difference_that_the_model_fixes_has_no_test_of_interaction(rows):
     table = Regressor("x ~ e + g + s(w)").fit(rows).compare(rows, "e", by="g")
     assert table.interaction_pvalue.isna().all()

@@ -22,8 +22,10 @@ def names(display):
 def test_odds_ratios(heart_model):
     display, table = draw(heart_model, confidence_level=0.9), heart_model.odds_ratios(0.9)
     assert_allclose(display.points_.get_xdata(), table.odds_ratio)
-    assert_allclose(np.array(display.intervals_.get_segments())[..., 0], table[["lower", "upper"]])
-    assert names(display) == list(table.index)
+    ends = np.array(display.intervals_.get_segments()[1:])[..., 0]
+    assert_allclose(ends, table[["lower", "upper"]])
+    assert names(display) == ["sex: 0", "sex: 1", "age", "chol"]
+    assert display.texts_[0].get_text() == "reference"
     assert display.ax_.yaxis_inverted()
     assert display.ax_.get_xscale() == "log"
     assert display.ax_.get_xlabel() == "Odds ratio (90% interval)"
@@ -42,7 +44,7 @@ def test_other_links(heart, waves):
 
 def test_terms_per_and_labels(heart_model):
     display = draw(heart_model, terms=["chol", "C(sex)"], per={"chol": 50}, labels={"chol": "Fat"})
-    assert names(display) == ["Fat, per 50", "C(sex)[T.1]"]
+    assert names(display) == ["Fat, per 50", "sex: 0", "sex: 1"]
     assert_allclose(display.points_.get_xdata(), np.exp(heart_model.coef_[[2, 0]] * [50, 1]))
     assert names(draw(heart_model, terms="age")) == ["age"]
 
@@ -50,12 +52,50 @@ def test_terms_per_and_labels(heart_model):
 @pytest.mark.filterwarnings("ignore:Separation", "ignore:These terms are collinear")
 def test_separated_and_collinear_terms_keep_their_rows(heart):
     data = heart.assign(months=12 * heart.age, sure=heart.target * (heart.age > 66))
-    display = draw(PartiallyLinearLogisticRegressor("target ~ age + months + sure + sex").fit(data))
+    model = PartiallyLinearLogisticRegressor("target ~ age + months + sure + sex")
+    assert draw(model.fit(data)).texts_[2].get_text().endswith("), separated")
+    display = draw(model.set_params(bias_reduction=False).fit(data))
     display.figure_.canvas.draw()
     texts = [text.get_text() for text in display.texts_]
     assert texts[:3] == ["collinear: no estimate"] * 2 + ["separated: no estimate"]
     assert display.points_.get_ydata().tolist() == [3]
     assert_allclose(display.intervals_.get_paths()[2].vertices[:, 0], display.ax_.get_xlim())
+
+
+def test_labels_references_and_counts(heart):
+    formula = "target ~ C(cp, Treatment('typical')) + C(sex) * exang + I(age > 60) + ca"
+    model = PartiallyLinearLogisticRegressor(formula, missing="drop")
+    heart = heart.assign(target=heart.target.where(heart.index > 1))
+    model.fit(heart, sample_weight=(weights := (heart.index != 5) * (1 + heart.sex)))
+    labels = {"sex": "Sex", ("sex", 1): "male", "I(age > 60)[T.True]": "Old"}
+    display = draw(model, heart, sample_weight=weights, labels=labels)
+    table, used = (
+        display.table.set_axis(names(display)),
+        heart[weights > 0].dropna(subset=["ca", "target"]),
+    )
+    assert list(table.index[table.note == "reference"]) == [
+        "cp: typical",
+        "Sex: 0",
+        "age > 60: False",
+    ]
+    for name, own in {
+        "cp: typical": used[used.cp == "typical"],
+        "cp: atypical": used[used.cp == "atypical"],
+        "Old": used[used.age > 60],
+        "Sex: male × exang": used[used.sex * used.exang == 1],
+        "ca": used,
+    }.items():
+        text = display.counts_[names(display).index(name)].get_text()
+        assert text == f"{own.target.sum():.0f}/{len(own)}"
+    model.set_params(weight_type="frequency").fit(heart, sample_weight=weights)
+    assert draw(model, heart, sample_weight=weights).table.rows["ca"] == (1 + used.sex).sum()
+
+
+def test_other_codings_keep_their_names(heart):
+    model = HomoscedasticLinearRegressor("chol ~ C(cp, Sum) + bs(age, 4)").fit(heart)
+    display = draw(model, heart)
+    assert names(display) == list(model.coef_table().index[1:])
+    assert {text.get_text() for text in display.counts_} == {"303"}
 
 
 def test_figures_and_intervals_off_the_axis():
@@ -87,6 +127,7 @@ def test_pipeline(waves):
     [
         ({"terms": "thalach"}, "terms must be one of"),
         ({"terms": []}, "terms must be one of"),
+        ({"sample_weight": 1}, "need X"),
         ({"per": 10}, "per must be a dict"),
         ({"per": {"years": 10}}, "key of per"),
         ({"per": {"age": 0}}, r"per\['age'\]"),

@@ -81,6 +81,37 @@ def test_a_curve_for_each_level(waves, legend_texts):
     assert len(draw(model, term="s(w, by=g)[_low]").lines_) == 1
 
 
+def test_dose_response_counts_interactions_on_a_ratio_axis(waves, band_limits):
+    model = fit("count ~ x + x:w + s(np.log(w + 1)) + s(z)", waves, family="poisson")
+    display = draw(model, waves, reference={"w": 2}, given={"x": 5})
+    grid, curve = display.lines_[0].get_data()
+    table = model.smooth_rate_ratios("w", grid, 2, given={"x": 5})
+    assert_allclose(curve, table.rate_ratio)
+    assert_allclose(band_limits(display.bands_[0]), table[["lower", "upper"]].T)
+    assert_allclose(display.rugs_[0].get_xdata(), np.sort(waves.w))
+    ax = display.ax_
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("w", "Rate ratio against 2")
+    assert (ax.get_yscale(), ax.get_title(), curve[grid == 2].tolist()) == ("log", "x = 5", [1])
+    for reference, message in (2, "must be a dict"), ({"x": 2}, "needs values of"):
+        with pytest.raises(ValueError, match=message):
+            draw(model, reference=reference)
+
+
+def test_other_links_and_maps_show_differences(waves):
+    model = fit("y ~ s(w, x, k=5)", waves)
+    assert draw(model, reference=[1, 2]).figure_.axes[1].get_ylabel() == "Change in y against 1, 2"
+    display = draw(model, waves, "w", reference=1)
+    grid, curve = display.lines_[0].get_data()
+    assert_allclose(curve, model.smooth_effect("w", grid, 1).effect)
+    assert (display.ax_.get_yscale(), display.ax_.get_title()[:4]) == ("linear", "x = ")
+
+
+def test_outcome_scale_takes_given_values(waves):
+    model = fit("y ~ x + x:w + s(w)", waves)
+    grid, curve = draw(model, waves, scale="outcome", given={"x": 5}).lines_[0].get_data()
+    assert_allclose(curve, model.predict(pd.DataFrame({"w": grid, "x": 5})))
+
+
 def test_varying_coefficient(waves):
     assert draw(fit("y ~ s(w, by=x)", waves)).ax_.get_ylabel() == "Effect of one unit of x on y"
 
@@ -143,6 +174,11 @@ def test_pipeline_gets_names_and_units_back(waves, output):
     assert_allclose(curve, pipeline.predict(pd.DataFrame({"x": X.x.mean(), "w": grid})))
     assert_allclose(display.rugs_[0].get_xdata(), np.sort(waves.w))
     assert display.ax_.get_xlabel() == "w"
+    display = draw(pipeline, reference=2, given={"x": 1})
+    grid, curve = display.lines_[0].get_data()
+    predictions = pipeline.predict(pd.DataFrame({"x": 1, "w": [*grid, 2]}))
+    assert_allclose(curve, predictions[:-1] - predictions[-1], atol=1e-9)
+    assert (display.ax_.get_ylabel(), display.ax_.get_title()) == ("Change in y against 2", "x = 1")
 
 
 def test_pipeline_that_loses_the_names(waves):
@@ -171,6 +207,7 @@ def test_labels_and_line_style(heart_model, ax):
         ({"scale": "outcome"}, 'scale="outcome" needs X'),
         ({"sample_weight": 1}, "sample_weight needs X"),
         ({"X": "thalach"}, "pass term='thalach'"),
+        ({"X": 1, "scale": "outcome", "reference": 1}, "does not go with"),
         ({"term": "age"}, "term must be one of"),
         ({"simultaneous": "yes"}, "simultaneous"),
         ({"confidence_level": 95}, "confidence_level"),
