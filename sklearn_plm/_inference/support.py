@@ -171,11 +171,13 @@ class Support:
         return list(map(slice, edges[:-1], edges[1:]))
 
     @cached_property
+    def _owners(self) -> Array:
+        return np.searchsorted(self.firsts, np.arange(len(self.loadings)), "right") - 1
+
+    @cached_property
     def _correlations(self) -> Array:
-        correlations = -self.overlaps @ self.overlaps.T
-        for span in self._spans:
-            correlations[span, span] = np.eye(span.stop - span.start)
-        return correlations
+        is_mate = self._owners[:, None] == self._owners
+        return np.where(is_mate, np.eye(len(is_mate)), -self.overlaps @ self.overlaps.T)
 
     def dof_of_each(self, contrasts: DesignMatrix) -> Array:
         """Return Satterthwaite's degrees of freedom for each row; NaN if it has no variance."""
@@ -224,13 +226,13 @@ class Support:
             self.concentration @ [square + trace**2, 3 * square + trace**2],
             2 * np.square(np.square(self.levels).sum(1)).sum(),
         )
-        inner = parts @ parts.T
-        with_pool = (parts @ pooled * parts).sum(1) + trace * inner.diagonal()
-        owners = np.searchsorted(self.firsts, np.arange(len(parts)), "right")
-        is_mate = owners[:, None] == owners
-        for span, share in zip(self._spans, self.shares, strict=True):
-            # The diagonal blocks have the spectra of this cluster's covariances with each other.
-            across = self._correlations[:, span] @ inner[span] * is_mate
-            traces = np.add.reduceat(across.diagonal(), self.firsts)
-            noise += (across * across.T).sum() + traces @ traces + 2 * share * with_pool[span].sum()
+        if len(parts):
+            inner, owners = parts @ parts.T, self._owners
+            with_pool = (parts @ pooled * parts).sum(1) + trace * inner.diagonal()
+            # For each pair of clusters, a matrix with the spectrum of their totals' covariance.
+            left, right = np.nonzero(owners[:, None] == owners)
+            across = np.add.reduceat(self._correlations[left] * inner[right], self.firsts, axis=1)
+            traces = np.add.reduceat(across[left == right], self.firsts)
+            noise += np.vdot(across, across[np.lexsort((left, right))]) + np.vdot(traces, traces)
+            noise += 2 * self.shares[owners] @ with_pool
         return self.dof_factor * size * (size + 1) / noise if noise > 0 else np.inf
