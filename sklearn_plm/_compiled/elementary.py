@@ -32,6 +32,11 @@ def log(x: Numbers) -> Numbers:
     return np.log(x)
 
 
+def log1p(x: Numbers) -> Numbers:
+    """Return log(1 + x), for x that is not negative."""
+    return np.log1p(x)
+
+
 def normal_cdf(x: Numbers) -> Numbers:
     """Return the standard normal distribution function."""
     return special.ndtr(x)
@@ -57,6 +62,12 @@ def log_by_series(x: float) -> float:
     return power * _LOG_2 + 2 * ratio * total
 
 
+def log1p_by_series(x: float) -> float:
+    """Take Taylor's series where adding one would cost x its digits."""
+    near = x * (1 - x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x / 5))))
+    return near if x < 0.002 else log(1 + x)
+
+
 def normal_cdf_by_erfc(x: float) -> float:
     """Use the C library, which numba can call."""
     return math.erfc(-x * 0.5**0.5) / 2
@@ -65,4 +76,5 @@ def normal_cdf_by_erfc(x: float) -> float:
 _in_kernels: dict[str, Any] = {"strict": False, "jit_options": INLINE_OPTIONS}
 overload(exp, **_in_kernels)(lambda x: exp_by_series)
 overload(log, **_in_kernels)(lambda x: log_by_series)
+overload(log1p, **_in_kernels)(lambda x: log1p_by_series)
 overload(normal_cdf, **_in_kernels)(lambda x: normal_cdf_by_erfc)

@@ -1,10 +1,11 @@
-"""Yes/no outcomes."""
+"""Yes/no outcomes, and their shares among several trials."""
 
 import numpy as np
 
 from sklearn_plm._compiled.elementary import log
 from sklearn_plm._compiled.jit import inlined
 from sklearn_plm._likelihoods.exponential import ExponentialFamily
+from sklearn_plm._likelihoods.precision import PreciseRows, Proportions
 from sklearn_plm._typing import Array
 
 
@@ -41,8 +42,11 @@ class Binomial(ExponentialFamily):
     def recession(self, y: Array) -> Array:
         return (y >= 1).view(np.int8) - (y <= 0).view(np.int8)
 
+    def at(self, precisions: Array) -> PreciseRows:
+        return Proportions(self, precisions)
+
     def _towards(self, y: Array, predictor: Array) -> Array:
-        if np.ndim(predictor):
+        if np.ndim(predictor) or self.typical_precision != 1:
             return super()._towards(y, predictor)
         no, yes = super()._towards(np.array([0.0, 1.0]), predictor)
         return np.where(y > 0.5, yes, no)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from sklearn_plm._compiled.jit import jit
 from sklearn_plm._likelihoods.likelihood import Batch, Expansion, Likelihood
 from sklearn_plm._likelihoods.links import LINKS, Link, bounded
+from sklearn_plm._likelihoods.precision import Averages, PreciseRows, Rates, normal_scores
 from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
 
 # Below this leverage, the curvature of Firth's adjustment is not worth its cross-products.
@@ -36,7 +37,7 @@ class Working(NamedTuple):
     mean : array
         The fitted mean.
     weights : array
-        The working weights, or expected information about the predictor.
+        The working weights, or information about the predictor.
     gain : array
         The derivative of `score` by the outcome.
     score : array
@@ -55,9 +56,23 @@ class Working(NamedTuple):
 
 @dataclass(frozen=True)
 class ExponentialFamily(Likelihood):
-    """An exponential family and the name of its link. `links` lists those that users may pick."""
+    """An exponential family and the name of its link. `links` lists those that users may pick.
+
+    Attributes
+    ----------
+    typical_precision : float
+        That of an average row. The solver's scale is for such a row.
+    is_observed : bool
+        Whether the working weights are the observed information, and not the expected.
+    is_stabilised : bool
+        Whether the link leaves every mean the same expected information.
+    """
 
     link_name: str
+    _: KW_ONLY
+    typical_precision: float = 1.0
+    is_observed: bool = False
+    is_stabilised: ClassVar[bool] = False
     links: ClassVar[tuple[str, ...]]
     canonical_link: ClassVar[str | None] = None
 
@@ -84,21 +99,50 @@ class ExponentialFamily(Likelihood):
         """Return the loss in excess of a perfect fit's."""
 
     @abstractmethod
-    def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
+    def quantile_interval(self, y: Array, mean: Array, scale: Any) -> tuple[Array, Array]:
         """Return the distribution function just below `y`, and at `y`."""
 
     @abstractmethod
-    def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
+    def draw(self, mean: Array, scale: Any, rng: np.random.Generator) -> Array:
         """Return an outcome for each mean."""
 
     def recession(self, y: Array) -> Array | float:
         """Return the sign of the infinite predictor that fits each outcome; zero if none does."""
         return 0.0
 
-    def quantile_residuals(self, y: Array, mean: Array, scale: float, draws: Array) -> Array:
+    def quantile_residuals(self, y: Array, mean: Array, scale: Any, draws: Array) -> Array:
         """Return normal scores of the points that uniform `draws` pick in those intervals."""
-        low, high = self.quantile_interval(y, mean, scale)
-        return special.ndtri((low + draws * (high - low)).clip(1e-16, 1 - 1e-16))
+        return normal_scores(*self.quantile_interval(y, mean, scale), draws)
+
+    def residual_curvature(self, mean: Array) -> Array | float | None:
+        """Return the observed less the expected information, for each unit of the score.
+
+        A family gives it if its loss is convex, so that Newton's method can replace scoring.
+        """
+        return None
+
+    def constants_of_averages(self, y: Array, weights: Array, precisions: Array | float) -> Array:
+        """Return the `constants` if each outcome's scale is divided by its precision."""
+        return self.constants(y, weights * precisions) - [0, np.sum(weights * np.log(precisions))]
+
+    def on(self, rows: Rows) -> Law:
+        return self if rows.precisions is None else self.at(rows.precisions)
+
+    def at(self, precisions: Array) -> PreciseRows:
+        """Return the laws of outcomes that have these `precisions`."""
+        if self.has_scale:
+            return Averages(self, precisions / self.typical_precision)
+        return Rates(self, precisions)
+
+    def for_solver(self, mean_outcome: float, mean_precision: float, is_plain: bool) -> Self:
+        is_observed = is_plain and self.residual_curvature(np.empty(0)) is not None
+        if (mean_precision, is_observed) == (self.typical_precision, self.is_observed):
+            return self
+        return replace(self, typical_precision=mean_precision, is_observed=is_observed)
+
+    def for_users(self) -> tuple[Self, float]:
+        plain = replace(self, typical_precision=1.0, is_observed=False)
+        return plain, self.typical_precision if self.has_scale else 1.0
 
     @property
     def link(self) -> Link:
@@ -107,7 +151,7 @@ class ExponentialFamily(Likelihood):
 
     @property
     def is_newton(self) -> bool:
-        return self.link_name == self.canonical_link
+        return self.is_observed or self.link_name == self.canonical_link
 
     def start(self, mean_outcome: float) -> Array:
         lowest, highest = self.link.means
@@ -120,19 +164,24 @@ class ExponentialFamily(Likelihood):
         return centre + self.start(super().level_of_offsets(means))[0]
 
     def information(self, mean_outcome: float) -> float:
-        return float(self.working(self.start(mean_outcome), np.zeros(1), np.ones(1)).weights[0])
+        law = self if self.typical_precision == 1 else self.at(np.array([self.typical_precision]))
+        return float(law.working(self.start(mean_outcome), np.zeros(1), np.ones(1)).moments[2])
 
     def working(self, predictor: Array, y: Array, prior_weights: Array) -> Working:
         """Linearise the likelihood at `predictor`."""
         columns = np.empty((4, len(y)))
         y, prior_weights = map(np.ascontiguousarray, (y, prior_weights))  # or no vector code
-        linearise = _lineariser(self.name, self.link_name, self.is_newton, *self.formulas)
+        is_canonical = self.link_name == self.canonical_link
+        linearise = _lineariser(self.name, self.link_name, is_canonical, *self.formulas)
         loss = linearise(predictor, y, prior_weights, self.shape, columns, moments := np.empty(4))
+        if self.is_observed:
+            columns[1] += columns[3] * self.residual_curvature(columns[0])
+            np.maximum(columns[1], 0.0, out=columns[1])  # rounding can leave less
         return Working(columns[0], columns[1], columns[2], columns[3], loss, moments)
 
     def working_at(self, batch: Batch, raw: Array) -> Working:
         """Linearise it at the raw coefficients `raw`."""
-        return self.working(batch.predictor(raw), batch.rows.y, batch.rows.weights)
+        return self.on(batch.rows).working(batch.predictor(raw), batch.rows.y, batch.rows.weights)
 
     def expansion(self, batch: Batch, raw: Array) -> Expansion:
         _, weights, _, score, loss, moments = self.working_at(batch, raw)
@@ -145,7 +194,8 @@ class ExponentialFamily(Likelihood):
         """Linearise about means near the outcomes. From the null fit, a rare level overshoots."""
         rows, predictor = batch.rows, null[0] if batch.offset is None else null[0] + batch.offset
         nearer = self._towards(rows.y, predictor)
-        _, weights, _, score, loss, moments = self.working(nearer, rows.y, rows.weights)
+        law = (replace(self, is_observed=False) if self.is_observed else self).on(rows)
+        _, weights, _, score, loss, moments = law.working(nearer, rows.y, rows.weights)
         score += weights * (nearer - predictor)
         gram, projected = batch.design.normal_equations(weights, score[None])
         return Expansion(gram, projected[0], loss, moments)
@@ -160,11 +210,11 @@ class ExponentialFamily(Likelihood):
 
         Under the logit that adds h (½ − p) to its score (Kosmidis and Firth, 2021).
         """
-        predictor, design = batch.predictor(raw), batch.design
-        working = self.working(predictor, batch.rows.y, batch.rows.weights)
+        predictor, design, law = batch.predictor(raw), batch.design, self.on(batch.rows)
+        working = law.working(predictor, batch.rows.y, batch.rows.weights)
         halves = design.quadratic_form(inverse / 2) * working.weights
         halves *= predictor == bounded(predictor, self.link.bounds)  # past them, w stands still
-        tilt, bend = self._log_weight_derivatives(predictor, working.mean)
+        tilt, bend = self._log_weight_derivatives(law, predictor, working.mean)
         if 2 * (halves / batch.rows.cases).max(initial=0) < _SLIGHT_LEVERAGE:
             return None, design.project((halves * tilt)[None])[0]
         gram, projected = design.normal_equations(halves * bend, (halves * tilt)[None])
@@ -172,17 +222,17 @@ class ExponentialFamily(Likelihood):
 
     def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
         """Return the rate at which the information along each of `lines` grows along it."""
-        predictor = batch.predictor(raw)
-        working = self.working(predictor, batch.rows.y, batch.rows.weights)
-        rates = working.weights * self._log_weight_derivatives(predictor, working.mean)[0]
+        predictor, law = batch.predictor(raw), self.on(batch.rows)
+        working = law.working(predictor, batch.rows.y, batch.rows.weights)
+        rates = working.weights * self._log_weight_derivatives(law, predictor, working.mean)[0]
         return np.array([(rates * move) @ (move * move) for move in map(batch.design.dot, lines)])
 
-    def _log_weight_derivatives(self, predictor: Array, mean: Array) -> tuple[Any, Any]:
+    def _log_weight_derivatives(self, law: Law, predictor: Array, mean: Array) -> tuple[Any, Any]:
         """Return the derivative of log w by the predictor, and about minus the second."""
         tilt, bend = self.link.log_slope_derivatives(predictor, mean)
         if not self.is_newton:  # w is the squared slope over the variance, not the slope
-            rise = (self.variance(1.001 * mean) - self.variance(0.999 * mean)) / (0.002 * mean)
-            tilt = 2 * tilt - rise * self.link.slope(predictor, mean) / self.variance(mean)
+            rise = (law.variance(1.001 * mean) - law.variance(0.999 * mean)) / (0.002 * mean)
+            tilt = 2 * tilt - rise * self.link.slope(predictor, mean) / law.variance(mean)
         return tilt, bend
 
     def escape(self, batch: Batch, raw: Array, step: Array) -> Array:
@@ -194,6 +244,9 @@ class ExponentialFamily(Likelihood):
         working = self.working_at(batch, raw)
         is_carried = gains * working.weights > 0.5 * abs(working.score)
         return np.array([np.count_nonzero(is_carried), n_losing])
+
+
+Law = ExponentialFamily | PreciseRows
 
 
 @cache

@@ -1,5 +1,7 @@
 """Continuous outcomes."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -12,7 +14,7 @@ class Gaussian(ExponentialFamily):
     """A continuous outcome whose errors add to its mean."""
 
     name = "gaussian"
-    has_scale = True
+    has_scale = is_stabilised = True
     links = ("identity",)
     canonical_link = "identity"
 
@@ -36,12 +38,12 @@ class Gaussian(ExponentialFamily):
     def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
         return n * (np.log(2 * np.pi * max(loss, 1e-300) / n) + 1)
 
-    def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
+    def quantile_interval(self, y: Array, mean: Array, scale: Any) -> tuple[Array, Array]:
         level = special.ndtr((y - mean) / np.sqrt(scale))
         return level, level
 
-    def quantile_residuals(self, y: Array, mean: Array, scale: float, draws: Array) -> Array:
-        return (y - mean) / np.sqrt(scale or 1.0)
+    def quantile_residuals(self, y: Array, mean: Array, scale: Any, draws: Array) -> Array:
+        return (y - mean) / np.sqrt(np.where(scale, scale, 1.0))
 
-    def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
+    def draw(self, mean: Array, scale: Any, rng: np.random.Generator) -> Array:
         return rng.normal(mean, np.sqrt(scale))

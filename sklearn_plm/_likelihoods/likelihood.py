@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -57,6 +57,14 @@ class Expansion(NamedTuple):
         return Expansion(self.gram, self.score - pull, self.loss + change, moments)
 
 
+class Coordinate(NamedTuple):
+    """A parameter on a scale where a step of one is large, with the limits of the search for it."""
+
+    value: float
+    lowest: float
+    highest: float
+
+
 @dataclass(frozen=True)
 class Likelihood(ABC):
     """The law of an outcome, given one or several predictors and any parameters of its own.
@@ -96,12 +104,51 @@ class Likelihood(ABC):
         return 0
 
     @property
+    def reported_shape(self) -> dict[str, float]:
+        """The numbers that pick the law from its family, by the names that users know."""
+        return {}
+
+    @property
     def is_newton(self) -> bool:
         return False
 
     @property
     def is_quadratic(self) -> bool:
         return False
+
+    @property
+    def known_scale(self) -> float | None:
+        """The scale, if it is among the `free_shape` and not left to the residuals."""
+        return None
+
+    @property
+    def free_shape(self) -> list[Coordinate]:
+        """The dispersion-like parameters that stage one estimates between its steps."""
+        return []
+
+    def with_shape(self, values: Array) -> Self:
+        """Return the law that has those `values` for its `free_shape`."""
+        return self
+
+    def misfits(self, shapes: Array, rows: Rows, predictor: Array) -> Array:
+        """Return −2 log likelihood under each row of `shapes`, up to terms that they share."""
+        raise NotImplementedError
+
+    def for_solver(self, mean_outcome: float, mean_precision: float, is_plain: bool) -> Self:
+        """Return the law in the solver's units. A fit `is_plain` with no adjustment or stand-in."""
+        return self
+
+    def concluded(self, deviance: float, n: float) -> Self:
+        """Return the law with any parameter that follows from a finished fit to `n` rows."""
+        return self
+
+    def for_users(self) -> tuple[Self, float]:
+        """Leave the solver's units, and return what multiplies the scale and the deviance."""
+        return self, 1.0
+
+    def on(self, rows: Rows) -> Any:
+        """Return what has this law's methods for outcomes of the `rows`' precisions."""
+        return self
 
     def is_impossible(self, y: Array) -> Array | bool:
         """Flag the outcomes that the law cannot give."""

@@ -1,14 +1,22 @@
 """Counts that vary more than Poisson counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
-from sklearn_plm._compiled.elementary import log
+from sklearn_plm._compiled.elementary import log, log1p
 from sklearn_plm._compiled.jit import inlined
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
+from sklearn_plm._likelihoods.likelihood import Coordinate
+from sklearn_plm._likelihoods.precision import counts_of
+from sklearn_plm._likelihoods.stirling import stirling_remainder
+from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
+
+# Counts that vary no more than Poisson counts would take theta to infinity.
+LARGEST_THETA = 1e8
 
 
 @inlined
@@ -18,14 +26,15 @@ def _variance(mean: Array, theta: float) -> Array:
 
 @inlined
 def _loss(y: Array, mean: Array, theta: float) -> Array:
-    return 2 * ((y + theta) * log(1 + mean / theta) - y * log(mean))
+    return 2 * ((y + theta) * log1p(mean / theta) - y * log(mean))
 
 
 @dataclass(frozen=True)
 class NegativeBinomial(ExponentialFamily):
     """A Poisson count whose mean is multiplied by a gamma variable of shape `theta`."""
 
-    theta: float
+    theta: float = 1.0
+    is_given: bool = False
     name = "negative_binomial"
     outcome = "a count"
     links = ("log",)
@@ -33,6 +42,39 @@ class NegativeBinomial(ExponentialFamily):
     @property
     def shape(self) -> tuple[float, ...]:
         return (float(self.theta),)
+
+    @property
+    def reported_shape(self) -> dict[str, float]:
+        return {"theta": self.theta}
+
+    @property
+    def free_shape(self) -> list[Coordinate]:
+        limits = np.log([self.theta, 1 / LARGEST_THETA, LARGEST_THETA])
+        return [] if self.is_given else [Coordinate(*limits)]
+
+    def with_shape(self, values: Array) -> Self:
+        return replace(self, theta=float(np.exp(values[0])))
+
+    def misfits(self, shapes: Array, rows: Rows, predictor: Array) -> Array:
+        counts, mean = rows.y, self.link.mean(predictor)
+        if rows.precisions is not None:
+            counts, mean = counts_of(counts, rows.precisions), mean * rows.precisions
+        thetas, (values, totals) = np.exp(shapes[:, 0]), _tally(counts, rows.weights)
+        of_means = [rows.weights @ ((counts + each) * np.log1p(mean / each)) for each in thetas]
+        return 2 * (of_means - _log_rising(values, thetas[:, None]) @ totals)
+
+    def log_density(self, y: Array, mean: Array, scale: float = 1.0) -> Array:
+        """Return the log of each count's probability."""
+        return _log_rising(y, self.theta) - special.gammaln(y + 1) - self.loss(y, mean) / 2
+
+    def constants(self, y: Array, weights: Array) -> Array:
+        # A stand-in for a missing count can be negative.
+        y, weights = _tally(np.maximum(y, 0), weights)
+        best = special.xlogy(y, y) - (y + self.theta) * np.log1p(y / self.theta)
+        return 2 * np.array([best, special.gammaln(y + 1) - _log_rising(y, self.theta)]) @ weights
+
+    def residual_curvature(self, mean: Array) -> Array:
+        return mean / (mean + self.theta)
 
     @property
     def formulas(self) -> Formulas:
@@ -48,7 +90,8 @@ class NegativeBinomial(ExponentialFamily):
         return y < 0
 
     def deviance(self, y: Array, mean: Array) -> Array:
-        return 2 * (special.rel_entr(y, mean) - special.rel_entr(y + self.theta, mean + self.theta))
+        rest = (y + self.theta) * np.log1p((y - mean) / (mean + self.theta))
+        return 2 * np.maximum(special.rel_entr(y, mean) - rest, 0)
 
     def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
         chance, count = self.theta / (self.theta + mean), np.floor(y)
@@ -60,3 +103,17 @@ class NegativeBinomial(ExponentialFamily):
 
     def recession(self, y: Array) -> Array:
         return -(y <= 0).view(np.int8)
+
+
+def _log_rising(y: Array, theta: Array | float) -> Array:
+    """Return log Γ(θ + y) − log Γ(θ) − y log θ, which vanishes for Poisson counts."""
+    remainders = stirling_remainder(theta + y) - stirling_remainder(theta)
+    return (theta + y - 0.5) * np.log1p(y / theta) - y + remainders
+
+
+def _tally(y: Array, weights: Array) -> tuple[Array, Array]:
+    """Pool equal counts if that leaves fewer, since the gamma function is slow."""
+    if y.max(initial=0) < len(y) and ((whole := y.astype(np.intp)) == y).all():
+        totals = np.bincount(whole, weights)
+        return np.arange(len(totals), dtype=float), totals
+    return y, weights

@@ -72,6 +72,9 @@ class Rows:
         Each row's fitted chance of an observed outcome.
     inflation : array or None
         In a subsample, how many rows each stands for.
+    precisions : array or None
+        The trials, exposure or inverse variance of each outcome; None for one each. They belong
+        to the outcome's law, and are no factor of `weights`.
     """
 
     features: Mapping[str, Array]
@@ -83,6 +86,7 @@ class Rows:
     nuisances: tuple[Nuisance, ...] = ()
     propensity: Array | None = None
     inflation: Array | None = None
+    precisions: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)

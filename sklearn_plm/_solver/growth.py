@@ -6,6 +6,7 @@ from itertools import count, islice
 from scipy import special
 
 from sklearn_plm._numerics.linalg import positive_solver
+from sklearn_plm._solver.newton import point_at
 from sklearn_plm._solver.penalised import PenalisedFit, minimise_penalised
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._terms.layout import MOST_COLUMNS
@@ -18,7 +19,10 @@ def grow(fit: PenalisedFit) -> PenalisedFit:
     """Repeat stage one on ever finer bases, for as long as the rows ask."""
     while problem := _finer_problem(fit):
         finer, chance = minimise_penalised(problem), fit.objective.edf
-        lost = finer.point.expansion.loss - fit.point.expansion.loss
+        point = finer.point
+        if finer.problem.likelihood is not problem.likelihood:  # losses compare under one law only
+            point = point_at(problem, finer.coordinates, point.coef)
+        lost = point.expansion.loss - fit.point.expansion.loss
         if lost > chance * fit.objective.dispersion.of_sample or not finer.converged:
             break  # it holds the coarser basis, so its search for the smoothing went astray
         fit = finer

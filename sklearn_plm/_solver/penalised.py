@@ -1,12 +1,12 @@
 """Stage one: minimise loss + θ'Pθ − log|G + P|, for the penalty P and the information G.
 
 The last term is Firth's adjustment, and may be left out. Each step lowers that objective. Between
-steps P is chosen anew, from the sums that the step needs anyway.
+steps P is chosen anew, from the sums that the step needs anyway, and so is the law's shape.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from sklearn_plm._solver.firth import Firth, firth_at
 from sklearn_plm._solver.newton import Point, Quadratic, Step, line_search, newton_change, point_at
 from sklearn_plm._solver.penalties import Penalties, Smoothing
 from sklearn_plm._solver.problem import Problem
+from sklearn_plm._solver.shapes import reshaped
 from sklearn_plm._solver.start import Rough, Start, start_of
 from sklearn_plm._solver.thinning import thinned
 from sklearn_plm._solver.tuning import tune
@@ -114,7 +115,9 @@ def minimise_penalised(problem: Problem) -> PenalisedFit:
     rough = None
     if few := thinned(problem):
         fit = _iterate(few, start_of(few))
-        rough = Rough(few, fit.coordinates, fit.last_pass) if fit.converged else None
+        if fit.converged:
+            rough = Rough(fit.problem, fit.coordinates, fit.last_pass)
+            problem = problem.under(fit.problem.likelihood)
     return _iterate(problem, start_of(problem, rough))
 
 
@@ -123,7 +126,14 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
     evaluate, rises = partial(point_at, problem, coordinates), penalties.rises
     smoothing, dependence, edf, firth = penalties.initial, 1.0, 0.0, None
     reach, error, before, is_retreating = inf, inf, None, False
+    has_shape = problem.fits_shape and bool(problem.likelihood.free_shape)
     for n_iter in range(1, problem.max_iter + 1):
+        if has_shape and (better := reshaped(problem, coordinates.raw(point.coef))):
+            problem, evaluate = better, partial(point_at, better, coordinates)
+            information, point = point.expansion.moments[2], evaluate(point.coef)
+            rise = np.log(point.expansion.moments[2] / information)
+            penalties = replace(penalties, limits=penalties.limits + rise)
+            error, reach = error + abs(rise), reach + abs(rise)
         tunes = (
             penalties.each and error > _SETTLED and n_iter <= _MOST_TUNINGS and not is_retreating
         )
@@ -173,6 +183,7 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         else:
             point, before = arrived, now
     end = point.moved(step.change, problem) if converged else point
+    start = start._replace(penalties=penalties)
     return PenalisedFit(problem, start, objective, point, end, n_iter, converged)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sklearn_plm._likelihoods.likelihood import Batch, Likelihood
@@ -35,6 +35,8 @@ class Problem:
         Slopes to hold at zero, each with the combination of coefficients that nearly vanishes.
     grown : frozenset of int
         The penalties whose columns have been doubled.
+    fits_shape : bool
+        Whether to estimate the likelihood's `free_shape`.
     report : callable or None
         Called after each step with its number, the loss and the step's length.
     """
@@ -51,6 +53,7 @@ class Problem:
     seed: int = 0
     determined: tuple[tuple[int, Array], ...] = ()
     grown: frozenset[int] = frozenset()
+    fits_shape: bool = True
     report: Callable[[int, float, float], None] | None = None
 
     @cached_property
@@ -58,6 +61,14 @@ class Problem:
         """The sample's chunks, each with its design matrix."""
         batches = self.sample.rows.map(_batch, self.layout)
         return batches.cached() if self.sample.n_rows <= _MOST_KEPT_ROWS else batches
+
+    def under(self, likelihood: Likelihood) -> Problem:
+        """Return the problem under another law, with any design that was built already."""
+        if likelihood is self.likelihood:
+            return self
+        problem = replace(self, likelihood=likelihood)
+        vars(problem)["batches"] = self.batches
+        return problem
 
 
 def _batch(rows: Rows, layout: Layout) -> Batch:

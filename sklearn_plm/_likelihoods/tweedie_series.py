@@ -1,0 +1,55 @@
+"""The part of Tweedie's density that has no closed form (Dunn and Smyth, 2005)."""
+
+import numpy as np
+from scipy import special
+
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._typing import Array
+
+# If the likeliest number of claims is larger, the saddlepoint's expansion is right to six digits.
+_MOST_CLAIMS = 300
+
+
+def log_height(log_y: Array, log_scale: Array, power: float) -> Array:
+    """Return log(y f) + loss / (2 scale), for the density f at positive outcomes.
+
+    That is the log of Σ zʲ / (j! Γ(jα)) over the number of claims j, each of which has shape α.
+    """
+    shape = (2 - power) / (power - 1)
+    log_peaks = (2 - power) * log_y - log_scale - np.log(2 - power)
+    peaks = np.exp(log_peaks)
+    top = min(peaks.max(initial=0), _MOST_CLAIMS)
+    counts = np.arange(1.0, top + 10 * np.sqrt(top) + 20)
+    # With z = (peak)^(1 + α) α^α, and the powers of α moved into the divisors.
+    divisors = special.gammaln(counts + 1) + special.gammaln(shape * counts)
+    divisors -= shape * np.log(shape) * counts
+    log_z = (1 + shape) * np.minimum(log_peaks, np.log(_MOST_CLAIMS))
+    first = peaks.clip(1, _MOST_CLAIMS).astype(np.intp) - 1
+    sums = _sum_outwards(np.exp(log_z.clip(-700)), first, np.exp(-np.diff(divisors)))
+    heights = (first + 1) * log_z - divisors[first] + np.log(sums)
+    if len(far := np.flatnonzero(peaks > _MOST_CLAIMS)):
+        spread = 1 / ((2 - power) * peaks[far])
+        saddle = np.log(2 * np.pi * spread) / 2 + power * (3 - power) / 24 * spread
+        heights[far] = (1 + shape) * peaks[far] - saddle
+    return heights
+
+
+@jit
+def _sum_outwards(z: Array, first: Array, ratios: Array) -> Array:
+    """Sum each series as a multiple of its `first` term. Term j + 1 is term j × z × ratios[j]."""
+    sums = np.ones(len(z))
+    for row in range(len(z)):
+        total = term = 1.0
+        for place in range(first[row], len(ratios)):
+            term *= z[row] * ratios[place]
+            total += term
+            if term < 1e-15:
+                break
+        term = 1.0
+        for place in range(first[row] - 1, -1, -1):
+            term /= z[row] * ratios[place]
+            total += term
+            if term < 1e-15:
+                break
+        sums[row] = total
+    return sums
