@@ -107,9 +107,11 @@ class ObservedScorer:
         """Score `estimator` on the rows with an observed outcome."""
         check_index(X=(X := as_frame(X)), y=y, sample_weight=sample_weight)
         subject, n_rows = Subject.of(estimator), np.shape(X)[0]
-        if y is None:
+        form = subject.model._outcome_form if subject.is_own else None
+        form = "counts" if form == "shares" else form
+        if y is None or (form and np.ndim(y) > 1):
             table = read_table(X, subject.model.namespace if subject.is_own else None)
-            outcome = read_outcome(table, None, subject.outcome_code)
+            outcome = read_outcome(table, y, subject.outcome_code, None, form)
         else:
             outcome = read_vector("y", y, n_rows)
         missing = outcome.missing()
@@ -119,7 +121,8 @@ class ObservedScorer:
         if not known.any():
             raise ValueError("No row has an observed outcome to score. Use MissingStratifiedKFold.")
         rows = np.flatnonzero(known)
-        labels = pd.Series(outcome.take(rows).labels()).infer_objects().to_numpy()
+        labels = outcome.take(rows).labels()
+        labels = labels if labels.ndim > 1 else pd.Series(labels).infer_objects().to_numpy()
         if sample_weight is not None:
             metadata["sample_weight"] = sample_weight
         for name, value in metadata.items():

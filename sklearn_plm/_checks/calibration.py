@@ -11,7 +11,13 @@ from scipy import stats
 
 from sklearn_plm._checks.examination import Examination, ExaminedRows, Members
 from sklearn_plm._checks.findings import Findings, smallest
-from sklearn_plm._checks.residuals.variances import excess_variance, scale_of
+from sklearn_plm._checks.residuals.variances import (
+    are_trials_dependent,
+    counts_in,
+    excess_variance,
+    is_fractional,
+    scale_of,
+)
 from sklearn_plm._checks.sample.thinning import in_fixed_order
 from sklearn_plm._likelihoods import ExponentialFamily, NegativeBinomial
 from sklearn_plm._numerics.resampling import tail_share
@@ -68,7 +74,7 @@ class NullModel:
     def draw(self, rng: np.random.Generator) -> Array:
         """Return an outcome for each row."""
         if self.errors is None:
-            return self.law.draw(self.mean, self.scale, rng)
+            return self.law.on(self.rows).draw(self.mean, self.scale, rng)
         errors = rng.choice(self.errors, len(self.errors), replace=not self.permute)
         return self.mean + self.scale * errors
 
@@ -82,11 +88,11 @@ def _obstacle(
         return "it draws one outcome for each row. Repeat the rows in place of frequency weights"
     if permute and not examination.is_additive:
         return 'residuals of this outcome are not exchangeable. Use calibration="bootstrap"'
-    if examination.weighting == "precision" and not examination.is_additive:
-        return "it draws every row with the same precision"
-    if examination.likelihood.may_overdisperse and (rows.y % 1).any():
+    if are_trials_dependent(examination.likelihood, rows, rows.y - errors):
+        return "it draws independent trials, and these counts vary more than those would"
+    if is_fractional(examination.likelihood, rows):
         return "it draws counts, and these outcomes are not whole numbers"
-    if examination.has_exposure and rows.y.max() <= 1:
+    if examination.has_exposure and counts_in(rows).max() <= 1:
         return "it keeps each row's exposure (its offset), which may have ended with the event"
     if examination.weighting == "sampling" and np.ptp(rows.weights):
         terms = (errors - errors.mean()) * (rows.weights - rows.weights.mean())

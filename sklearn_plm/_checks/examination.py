@@ -48,7 +48,7 @@ class ExaminedRows(Rows):
 
     def working(self, likelihood: ExponentialFamily) -> Working:
         """Linearise the likelihood of each row, at weight one."""
-        return likelihood.working(self.predictor, self.y, np.ones(len(self)))
+        return likelihood.on(self).working(self.predictor, self.y, np.ones(len(self)))
 
 
 @dataclass(frozen=True)

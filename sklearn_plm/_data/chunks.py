@@ -110,7 +110,7 @@ def split(
         {name: table.column(name) for name in request.columns},
         size,
         read_outcome(table, y, *codes) if request.has_outcome else None,
-        None if sample_weight is None else _read_weights(sample_weight, size),
+        None if sample_weight is None else read_weights(sample_weight, size),
         None if groups is None else read_vector("groups", groups, size),
         table.is_finite(n_jobs),
     )
@@ -120,7 +120,8 @@ def split(
     return [whole.take(slice(at, at + CHUNK_ROWS), min(CHUNK_ROWS, size - at)) for at in starts]
 
 
-def _read_weights(sample_weight: Any, n_rows: int) -> Array:
+def read_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return the weights as numbers, one for each row."""
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     column = read_vector("sample_weight", sample_weight, n_rows)

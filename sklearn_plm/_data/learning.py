@@ -54,6 +54,8 @@ class Learned:
         The rows in the last class, if the classes were learned.
     digests, pairs : dict
         For the columns that were asked for, and the values of each column that has two.
+    has_trials : bool
+        Whether the outcome is counts of cases and controls.
     """
 
     rows: Partitions[Rows]
@@ -68,6 +70,7 @@ class Learned:
     n_events: int | None
     digests: dict[str, Digest]
     pairs: dict[str, tuple[Any, ...]]
+    has_trials: bool = False
 
 
 class _Evaluated(NamedTuple):
@@ -93,6 +96,7 @@ class _Survey(NamedTuple):
     groups: Column | None
     digests: dict[str, Digest]
     few_values: dict[str, set[Any] | None]
+    is_wide: bool = False
 
 
 def learn(
@@ -147,6 +151,7 @@ def learn(
         n_events,
         {name: Digest.merge([survey.digests[name] for survey in filled]) for name in digested},
         {name: values for name, parts in few.items() if (values := pair_of(parts))},
+        pair is not None and filled[0].is_wide,
     )
 
 
@@ -218,6 +223,7 @@ def _survey(
         chunk.groups and chunk.groups._replace(values=np.unique(chunk.groups.values)),
         {name: Digest.of(chunk.columns[name], weights, name in labelled) for name in digested},
         {name: few_values(column) for name, column in chunk.columns.items()},
+        y.values.ndim > 1,
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from sklearn_plm._data.wide_outcome import check_form, joined, parts_of, split_outcome
+from sklearn_plm._data.wide_outcome import check_form, from_shares, joined, parts_of, split_outcome
 from sklearn_plm._formula.expressions import SUMMARIES
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import factor_of_code
@@ -49,7 +49,7 @@ def read_outcome(
         return _in_form(_from_formula(table, code, in_parts), form)
     check_index(X=table.data, y=y)
     if form and (parts := parts_of(y, table.n_rows)):
-        given = joined("y", parts, form)
+        given = joined("y", parts, "counts" if form == "shares" else form)
     elif not isinstance(y, str) and shape_of(y := as_vector(y))[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
@@ -100,6 +100,8 @@ def with_summaries(code: str, table: Table, gather: Callable[[tuple[str, ...]], 
 
 
 def _in_form(y: Column, form: str | None) -> Column:
+    if form == "shares" and y.values.ndim == 1 and y.kind == "number":
+        return from_shares(y)
     return joined(y.name, [y], form) if form == "times" and y.values.ndim == 1 else y
 
 

@@ -1,7 +1,7 @@
 """Outcomes of several columns, as one `Column` with a row of numbers for each row of the table.
 
 Their form is "counts", of cases and controls; or "times", which end with whether there was an
-event. A row is missing if any part of it is.
+event. A row is missing if any part of it is. "shares" are counts that may come as a proportion.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def split_outcome(code: str) -> tuple[str | None, tuple[str, ...]]:
 
 def check_form(code: str, wanted: str | None) -> None:
     """Refuse a formula's outcome that has several columns, unless their form is the one wanted."""
-    if (form := split_outcome(code)[0]) not in (None, wanted):
+    if (form := split_outcome(code)[0]) not in (None, "counts" if wanted == "shares" else wanted):
         raise ValueError(
             f"The outcome {code} has the form {_SHAPES[form]}, which is for {_MODELS[form]}. "
             "Write arithmetic as I(a + b)."
@@ -79,6 +79,22 @@ def joined(name: str, parts: Sequence[Column], form: str) -> Column:
     values[np.isnan(values).any(1)] = np.nan
     (_check_counts if form == "counts" else _check_times)([part.name for part in parts], values)
     return Column(name, values, "number")
+
+
+def from_shares(y: Column) -> Column:
+    """Write proportions as the counts out of one trial."""
+    if len(wrong := y.values[(y.values < 0) | (y.values > 1)]):
+        raise ValueError(
+            f"The outcome {y.name!r} is a proportion, but holds {wrong[0]:g}. Divide the cases by "
+            "the trials, or write cases + controls left of the ~."
+        )
+    return y._replace(values=np.column_stack([y.values, 1 - y.values.astype(float)]))
+
+
+def shares_and_trials(counts: Array) -> tuple[Array, Array]:
+    """Return each row's proportion of cases, which is zero if it has no trials, and its trials."""
+    trials = counts[:, 0] + counts[:, 1]
+    return counts[:, 0] / np.where(trials > 0, trials, 1), trials
 
 
 def _times_and_event(parts: Sequence[Column]) -> Sequence[Column]:

@@ -16,15 +16,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_plm._checks.examination import Examination
-from sklearn_plm._data.chunks import MISSING_OPTIONS
+from sklearn_plm._data.chunks import MISSING_OPTIONS, check_weights, read_weights
 from sklearn_plm._data.coding import build_layout
 from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._data.outcome import encode_outcome, read_outcome
+from sklearn_plm._data.wide_outcome import shares_and_trials
 from sklearn_plm._estimators.covariance import COV_TYPES, resolve_cov_type
 from sklearn_plm._estimators.estimator import Estimator
 from sklearn_plm._estimators.examining import examine
 from sklearn_plm._estimators.importance import Slopes, importances
+from sklearn_plm._estimators.precisions import with_means
 from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
 from sklearn_plm._estimators.state import FittedState
@@ -56,7 +58,6 @@ class BaseModel(Estimator, ABC):
     weight_type: str
     cov_type: str
     random_state: Any
-    _WEIGHT_TYPES: ClassVar[tuple[str, ...]] = ("sampling", "frequency")
     _IS_HOMOSCEDASTIC: ClassVar[bool] = False
     _state: FittedState
     coef_ = Slopes()
@@ -87,9 +88,13 @@ class BaseModel(Estimator, ABC):
         with single_threaded_blas():
             recipe = self._recipe(inputs.table)
             prepared = prepare(inputs, recipe)
+            if prepared.likelihood:
+                recipe = replace(recipe, likelihood=prepared.likelihood)
             sample, facts = self._weigh(inputs, recipe, prepared)
             layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
             fit = self._estimate(sample, layout, facts, recipe)
+        if fit.support and facts.cov_type == "model":  # the rows contradict the model's variance
+            facts = replace(facts, cov_type="sandwich")
         _warn_of_trouble(fit, facts)
 
         learned, table = prepared.learned, inputs.table
@@ -135,6 +140,11 @@ class BaseModel(Estimator, ABC):
     def _backend(self) -> Backend:
         return SplineBackend()
 
+    @property
+    def _outcome_form(self) -> str | None:
+        """The form in which the outcome may have several columns, as in `read_outcome`."""
+        return None
+
     def _n_jobs(self) -> int | None:
         return None
 
@@ -150,7 +160,7 @@ class BaseModel(Estimator, ABC):
         if self.namespace is not None:
             check_namespace(self.namespace)
         check_option("missing", self.missing, MISSING_OPTIONS)
-        check_option("weight_type", self.weight_type, self._WEIGHT_TYPES)
+        check_option("weight_type", self.weight_type, ("sampling", "frequency", "precision"))
         check_option("cov_type", self.cov_type, COV_TYPES)
         for name in "propensity", "auxiliary_features":
             if getattr(self, name) is not None and self.missing not in MODELLED:
@@ -189,6 +199,8 @@ class BaseModel(Estimator, ABC):
             self.weight_type == "frequency",
             self._seed(),
             self._n_jobs(),
+            self._outcome_form,
+            self.weight_type == "precision" and not self._IS_HOMOSCEDASTIC,
         )
 
     def _encoder(self, table: Table, learned: Learned, keys: Sequence[str]) -> Encoder:
@@ -199,13 +211,14 @@ class BaseModel(Estimator, ABC):
     def _weigh(self, inputs: Inputs, recipe: Recipe, prepared: Prepared) -> tuple[Sample, Facts]:
         """Total the weights, and choose the kind of covariance."""
         learned, likelihood = prepared.learned, recipe.likelihood
-        is_precision = self.weight_type == "precision"
+        is_precision = self.weight_type == "precision" and not recipe.has_precisions
         sample = observed = Sample.of(prepared.rows, likelihood, keep_scale=is_precision)
         if prepared.observed is not None and prepared.observed is not prepared.rows:
             observed = Sample.of(prepared.observed, likelihood)
         if sample.n_rows < 2:
             raise ValueError(f"{type(self).__name__} cannot be fitted to 1 sample.")
 
+        has_trials = learned.has_trials or (likelihood.has_classes and recipe.has_precisions)
         is_uneven = self.weight_type == "sampling" and sample.largest_weight > 1 + 1e-9
         is_complex = is_uneven or learned.n_groups or prepared.observed is not None
         facts = Facts(
@@ -228,6 +241,7 @@ class BaseModel(Estimator, ABC):
             n_effective=float(sample.n_rows if is_precision else observed.n),
             largest_weight=float(observed.largest_weight),
             n_events=learned.n_events,
+            n_trials=sample.n_rows * with_means(sample, likelihood)[1] if has_trials else None,
         )
         dependence = learned.n_groups, prepared.influences, observed is not sample
         return sample.with_dependence(*dependence), facts
@@ -247,11 +261,29 @@ class BaseModel(Estimator, ABC):
 
     def _coded_outcome(self, X: Any, y: Any) -> Array:
         """Return each row's outcome as the model codes it, with NaN where it is missing."""
+        outcome, trials = self._outcome_and_trials(X, y)
+        return outcome if trials is None else np.where(trials > 0, outcome, np.nan)
+
+    def _outcome_and_trials(self, X: Any, y: Any) -> tuple[Array, Array | None]:
+        """Return that, and the trials if the outcome is counts of cases and controls."""
         state = self._fitted
-        table = state.encoder.align(X, state.facts.estimator)
-        column = read_outcome(table, y, state.facts.outcome_code)
+        return self._read_outcome(state.encoder.align(X, state.facts.estimator), y)
+
+    def _read_outcome(self, table: Table, y: Any) -> tuple[Array, Array | None]:
+        code, trials = self._fitted.facts.outcome_code, None
+        column = read_outcome(table, y, code, None, self._outcome_form)
         coded, observed = encode_outcome(column, self._classes)
-        return coded if observed is None else np.where(observed, coded, np.nan)
+        if coded.ndim > 1:
+            coded, trials = shares_and_trials(coded)
+        return coded if observed is None else np.where(observed, coded, np.nan), trials
+
+    def _precisions(self, X: Any, y: Any, sample_weight: Any) -> Array | None:
+        """Return each row's trials, exposure or inverse variance; None for one each."""
+        outcome, trials = self._outcome_and_trials(X, y)
+        if sample_weight is not None and self.weight_type == "precision":
+            weights = check_weights(read_weights(sample_weight, len(outcome)))
+            trials = weights if trials is None else weights * trials
+        return None if trials is None else np.where(trials > 0, trials, np.nan)
 
     def _examine(
         self,
@@ -269,6 +301,10 @@ class BaseModel(Estimator, ABC):
         )
         recipe = replace(recipe, classes=False if self._classes is None else self._classes)
         weighting = "none" if sample_weight is None else self.weight_type
+        if state.fit.likelihood.is_quadratic:  # the tests divide additive errors by their spread
+            recipe = replace(recipe, has_precisions=False)
+        elif recipe.has_precisions:
+            weighting = "none"
         inputs = Inputs(table, y, sample_weight, groups)
         return examine(state, recipe, inputs, weighting, covariates)
 

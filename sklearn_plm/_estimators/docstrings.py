@@ -45,8 +45,9 @@ _PARAMETERS = """formula : str, optional
         cross-fit. By default it is a logistic model, linear in this model's covariates.
     auxiliary_features : list, optional
         Names or positions of further columns for the propensity and imputation models alone.
-    weight_type : {"sampling", "frequency"}, default="sampling"
-        Whether weights are inverse probabilities, of any scale, or counts of identical rows.
+    weight_type : {"sampling", "frequency", "precision"}, default="sampling"
+        Whether weights are inverse probabilities, of any scale; counts of identical rows; or
+        the trials of a proportion, the exposure of a rate or the inverse variance of an amount.
     cov_type : {"auto", "model", "sandwich", "cr1"}, default="auto"
         "auto" is the sandwich, except for classes in a simple random sample. "cr1" is the
         sandwich of Stata and statsmodels, which is too narrow with uneven groups.

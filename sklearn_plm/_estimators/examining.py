@@ -49,6 +49,7 @@ def examine(
     keys = {key for smooth in fit.layout.smooths for key in smooth.request.keys}
     smoothed = columns_of(factor for factor in encoder.factors if factor.key in keys)
     given, *unused = learned.counts
+    has_rates = recipe.has_precisions and inputs.sample_weight is not None
     return Examination(
         prepared.rows.map(_with_predictor, fit).cached(),
         layout,
@@ -61,7 +62,7 @@ def examine(
         weighting if prepared.observed is None else "sampling",
         learned.n_groups,
         prepared.influences,
-        _has_exposure(fit),
+        _has_exposure(fit) or (has_rates and fit.likelihood.may_overdisperse),
     )
 
 

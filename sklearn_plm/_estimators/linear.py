@@ -78,7 +78,6 @@ class HomoscedasticLinearRegressor(RegressionModel):
     """
 
     __module__ = "sklearn_plm"
-    _WEIGHT_TYPES = ("sampling", "frequency", "precision")
     _IS_HOMOSCEDASTIC = True
     fit_intercept: bool
     method: str

@@ -197,6 +197,10 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
                 "compare or marginal_effects instead."
             )
 
+    @property
+    def _outcome_form(self) -> str:
+        return "shares" if self.weight_type == "precision" else "counts"
+
     def _likelihood(self) -> ExponentialFamily:
         check_option("link", self.link, Binomial.links)
         return Binomial(self.link)

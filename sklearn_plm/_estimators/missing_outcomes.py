@@ -24,6 +24,7 @@ from sklearn_plm._numerics.rows import Rows, gather, in_chunks
 from sklearn_plm._tables.table import Table
 from sklearn_plm._terms.layout import Layout
 from sklearn_plm._terms.spline import SplineBackend
+from sklearn_plm._typing import Array
 from sklearn_plm.exceptions import PositivityWarning
 
 
@@ -54,9 +55,12 @@ def model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: b
         return build_layout(terms, learned, SplineBackend(), learned.counts.given)
 
     rows = learned.rows
+    if recipe.missing != "ipw" and (recipe.has_precisions or recipe.likelihood.reported_shape):
+        raise ValueError(f'missing="{recipe.missing}" is not available for this model. Use "ipw".')
+    plain = rows.map(lambda chunk: replace(chunk, precisions=None))
     propensity: Auxiliary | None = None
     if recipe.propensity is None or isinstance(recipe.propensity, str):
-        propensity = missing.fit_propensity(rows, layout_of(auxiliary))
+        propensity = missing.fit_propensity(plain, layout_of(auxiliary))
         rows = rows.map(missing.with_propensities, propensity).cached()
         kept = Propensity(propensity.layout, propensity.coef)
     elif on_dask:
@@ -66,7 +70,7 @@ def model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: b
     _check_positivity(rows)
 
     weighted = rows.map(missing.weight_observed, propensity)
-    influences = (propensity.influence,) if propensity else ()
+    influences: tuple[Array, ...] = (propensity.influence,) if propensity else ()
     if recipe.missing == "ipw":
         weighted = weighted.cached()
         return Prepared(learned, weighted, influences, weighted, kept)
@@ -75,7 +79,8 @@ def model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: b
     augmented = (propensity, missing.augmentation(rows, outcome)) if augment else (None, None)
     filled = rows.map(missing.fill_outcomes, outcome, *augmented).cached()
     observed = weighted if augment else rows.map(missing.complete_cases)
-    return Prepared(learned, filled, (outcome.influence, *influences * augment), observed, kept)
+    influences = (outcome.influence, *influences * augment)
+    return Prepared(learned, filled, influences, observed, kept, outcome.likelihood.for_users()[0])
 
 
 def _cross_fit(

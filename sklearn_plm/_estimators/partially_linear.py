@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from sklearn_plm._estimators.curves import curve_table
+from sklearn_plm._estimators.precisions import with_means
 from sklearn_plm._estimators.recipe import Recipe
 from sklearn_plm._estimators.reporting import ReportingModel
 from sklearn_plm._formula.terms import MOST_BASIS_FUNCTIONS, Terms, terms_of_columns
@@ -20,6 +21,7 @@ from sklearn_plm._inference.fit import Fit
 from sklearn_plm._numerics.options import check_between, check_flag, check_option
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.facts import Facts
+from sklearn_plm._solver.overdispersion import is_overdispersed
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.sample import Sample
 from sklearn_plm._solver.separation import find_separation
@@ -195,6 +197,9 @@ class PartiallyLinearModel(ReportingModel):
         has_scale = likelihood.has_scale or (
             likelihood.may_overdisperse and facts.cov_type != "model"
         )
+        precision = 1.0
+        if recipe.has_precisions or facts.n_trials:
+            sample, precision = with_means(sample, likelihood)
         problem = Problem(
             sample,
             layout,
@@ -207,13 +212,18 @@ class PartiallyLinearModel(ReportingModel):
             # With nothing to tune, the last steps are cheap and the estimate is defined exactly.
             tol=self.tol if layout.penalised else self.tol**3,
             seed=recipe.seed,
+            mean_precision=precision,
+            fits_shape=not sample.has_stand_ins,
             report=_print_step if self.verbose else None,
         )
-        solution = solve(problem)
+        solution, cov_type = solve(problem), facts.cov_type
+        if facts.n_trials and self.cov_type != "model" and is_overdispersed(solution.penalised):
+            solution = solve(problem := replace(problem, is_scale_known=False))
+            cov_type = "sandwich" if cov_type == "model" else cov_type
         separation = find_separation(solution.penalised)
         if separation and may_adjust and not problem.reduces_bias:
             solution = solve(replace(problem, reduces_bias=True))
-        return infer(solution, separation, facts.cov_type)
+        return infer(solution, separation, cov_type)
 
     def _publish(self, fit: Fit, classes: Any) -> None:
         super()._publish(fit, classes)

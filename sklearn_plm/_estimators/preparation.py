@@ -15,6 +15,7 @@ from sklearn_plm._estimators.missing_outcomes import (
     auxiliary_terms,
     model_missing,
 )
+from sklearn_plm._estimators.precisions import with_precisions
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import Terms, distinct
@@ -53,6 +54,7 @@ def prepare(
         classes=recipe.classes,
         has_copies=recipe.has_copies,
     )
+    learned = with_precisions(learned, recipe)
     _check_outcomes(learned, recipe.likelihood)
     if recipe.missing in MODELLED and learned.counts.missing_outcome:
         return model_missing(learned, recipe, auxiliary, is_dask(table.data))

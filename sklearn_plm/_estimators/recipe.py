@@ -48,6 +48,7 @@ class Recipe:
     seed: int
     n_jobs: int | None
     outcome_form: str | None = None
+    has_precisions: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Prepared:
         One for each of the rows' nuisances.
     observed : Partitions of Rows or None
         If missing outcomes were modelled: the rows, with weight on the observed ones alone.
+    likelihood : ExponentialFamily or None
+        If some outcomes are stand-ins, which have no law: that of the observed ones.
     """
 
     learned: Learned
@@ -67,3 +70,4 @@ class Prepared:
     influences: tuple[Array, ...] = ()
     observed: Partitions[Rows] | None = None
     propensity: Propensity | None = None
+    likelihood: ExponentialFamily | None = None

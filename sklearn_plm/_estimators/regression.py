@@ -33,3 +33,5 @@ class RegressionModel(RegressorMixin, ReportingModel):
     def _publish(self, fit: Fit, classes: Any) -> None:
         super()._publish(fit, classes)
         self.scale_ = float(fit.scale)
+        for name, value in fit.likelihood.reported_shape.items():
+            setattr(self, f"{name}_", float(value))

@@ -1,26 +1,39 @@
-"""The partially linear model for a continuous outcome or a count."""
+"""The partially linear model for a continuous outcome, a count or an amount."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_scalar
 
 from sklearn_plm._estimators.docstrings import documented
 from sklearn_plm._estimators.partially_linear import PartiallyLinearModel
 from sklearn_plm._estimators.regression import RegressionModel
 from sklearn_plm._likelihoods import LIKELIHOODS, ExponentialFamily
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._likelihoods.negative_binomial import THETAS
+from sklearn_plm._likelihoods.tweedie import POWERS
+from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._reports import tables
+
+_SHAPES = {"theta": THETAS, "power": POWERS}
 
 
 @documented(
-    """family : {"gaussian", "poisson"}, default="gaussian"
-        The identity link for a continuous outcome, or the log link for a count. Counts may be
-        overdispersed unless ``cov_type="model"``."""
+    """family : {"gaussian", "poisson", "negative_binomial", "gamma", "tweedie"}, \
+default="gaussian"
+        The outcome's law. All but the first have the log link. "gamma" is for positive amounts,
+        and "tweedie" for amounts that can be zero. Poisson counts may be overdispersed unless
+        ``cov_type="model"``.
+    theta : float, optional
+        Fixes the negative binomial's variance at μ + μ² / theta. By default it is estimated.
+    power : float, optional
+        Fixes the power of the mean in Tweedie's variance, from 1.01 to 1.99. By default it is
+        estimated."""
 )
 class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
     """Regressor with E[y] = X'β + m(W), or log E[y] = X'β + m(W), where m is unknown.
@@ -33,7 +46,11 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
     ----------
     {attributes}
     scale_ : float
-        The error variance, or the dispersion of counts.
+        The error variance, or what multiplies the family's variance function, at precision one.
+    theta_ : float
+        With ``family="negative_binomial"``, the theta in its variance.
+    power_ : float
+        With ``family="tweedie"``, the power in its variance.
 
     Examples
     --------
@@ -46,6 +63,8 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
 
     __module__ = "sklearn_plm"
     family: str
+    theta: float | None
+    power: float | None
 
     def __init__(
         self,
@@ -55,6 +74,8 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
         namespace: dict[str, Any] | None = None,
         backend: str = "spline",
         family: str = "gaussian",
+        theta: float | None = None,
+        power: float | None = None,
         partial_out: bool = True,
         bias_reduction: bool | str = "auto",
         n_basis: int | str = "auto",
@@ -126,10 +147,19 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
     def _likelihood(self) -> ExponentialFamily:
         names = [name for name, kind in LIKELIHOODS.items() if not kind.has_classes]
         check_option("family", self.family, names)
-        return LIKELIHOODS[self.family](LIKELIHOODS[self.family].links[0])
+        law: Any = LIKELIHOODS[self.family](LIKELIHOODS[self.family].links[0])
+        for name, limits in _SHAPES.items():
+            if (value := getattr(self, name)) is not None:
+                if name not in law.reported_shape:
+                    raise ValueError(f'{name} has no use with family="{self.family}".')
+                check_scalar(value, name, Real, min_val=limits[0], max_val=limits[1])
+                check_between(name, value, 0)
+                law = replace(law, is_given=True, **{name: float(value)})
+        return law
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if isinstance(self.family, str) and self.family in LIKELIHOODS:
-            tags.target_tags.positive_only = bool(self._likelihood().is_impossible(np.array(-1.0)))
+            law = LIKELIHOODS[self.family](LIKELIHOODS[self.family].links[0])
+            tags.target_tags.positive_only = bool(law.is_impossible(np.array(-1.0)))
         return tags

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
 from sklearn_plm._estimators import state
 from sklearn_plm._estimators.questions import AnsweringModel
@@ -78,7 +78,9 @@ class ReportingModel(AnsweringModel):
             X.index if isinstance(X, pd.DataFrame) else None,
         )
 
-    def residuals(self, X: Any, y: Any = None, kind: str = "response") -> Array:
+    def residuals(
+        self, X: Any, y: Any = None, kind: str = "response", sample_weight: Any = None
+    ) -> Array:
         """Return a residual for each row; NaN where the outcome is missing.
 
         Parameters
@@ -90,6 +92,8 @@ class ReportingModel(AnsweringModel):
         kind : {"response", "pearson", "deviance", "quantile"}, default="response"
             Quantile residuals (Dunn and Smyth) are standard normal under a true model. For a
             discrete outcome they are drawn at random, seeded by ``random_state``.
+        sample_weight : array-like, optional
+            The rows' weights. Only precision weights change a residual.
 
         Returns
         -------
@@ -101,12 +105,14 @@ class ReportingModel(AnsweringModel):
         fit = self._state.fit
         if kind == "response":
             return outcome - mean
+        precisions = self._precisions(X, y, sample_weight)
+        law = fit.likelihood if precisions is None else fit.likelihood.at(precisions)
         if kind == "pearson":
-            return (outcome - mean) / np.sqrt(fit.likelihood.variance(mean))
+            return (outcome - mean) / np.sqrt(law.variance(mean))
         if kind == "deviance":
-            return np.sign(outcome - mean) * np.sqrt(fit.likelihood.deviance(outcome, mean))
+            return np.sign(outcome - mean) * np.sqrt(law.deviance(outcome, mean))
         draws = np.random.default_rng([self._seed(), 1]).random(len(mean))
-        return fit.likelihood.quantile_residuals(outcome, mean, fit.scale, draws)
+        return law.quantile_residuals(outcome, mean, fit.likelihood.known_scale or fit.scale, draws)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy of a classifier, or the R² of a regressor, on observed outcomes.
@@ -132,7 +138,11 @@ class ReportingModel(AnsweringModel):
             raise ValueError("No row has an observed outcome to score.")
         weights = None if sample_weight is None else np.asarray(sample_weight, float)[known]
         if hasattr(self, "classes_"):
-            return float(accuracy_score(outcome[known], mean[known] > 0.5, sample_weight=weights))
+            if (trials := self._outcome_and_trials(X, y)[1]) is not None:
+                weights = trials[known] * (1.0 if weights is None else weights)
+            return float(
+                np.average(np.where(mean > 0.5, outcome, 1 - outcome)[known], None, weights)
+            )
         return float(r2_score(outcome[known], mean[known], sample_weight=weights))
 
     def summary(self, confidence_level: float = 0.95) -> Summary:

@@ -24,10 +24,7 @@ _FUNCTIONS = {
     **dict.fromkeys(["ti", "t2"], "Write s(w1, w2) for a joint smooth."),
     **dict.fromkeys(["lo", "pspline"], "Write s(w) for a smooth."),
     **dict.fromkeys(["ns", "rcs"], "Write cr(w, df=4) for a natural spline, or s(w) for a smooth."),
-    "cbind": (
-        "For counts out of trials, give the cases and the controls a row each, and pass the counts "
-        'as sample_weight with weight_type="frequency".'
-    ),
+    "cbind": "For counts out of trials, write cases + controls left of the ~.",
     "cluster": "Pass groups= to fit.",
     "cut": "Write pd.cut(x, [0, 10, 20]).",
     "ifelse": "Write np.where(condition, a, b).",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -26,6 +27,7 @@ from sklearn_plm._solver.penalised import PenalisedFit
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.roughest import roughest_penalty
 from sklearn_plm._solver.separation import Separation
+from sklearn_plm._solver.shapes import concluded
 from sklearn_plm._solver.stages import Solution
 from sklearn_plm._typing import Array
 
@@ -43,10 +45,10 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
     leverages = (influence * gram).sum(1)
     edf = float(leverages.sum())
     dispersion = dispersion_of(problem, last.moments, edf, first.objective.dispersion.dependence)
-    scale = dispersion.of_outcome
+    scale = likelihood.known_scale or dispersion.of_outcome
 
     sandwich = None if cov_type == "model" else _sandwich(solution, cov_type, edf, scale)
-    meat = sandwich.meat if sandwich else scale * gram
+    meat = sandwich.meat if sandwich else scale * _expected_meat(solution)
     separated = separation.is_lost(readout) if separation else np.zeros(len(readout), bool)
     uncertainty = Uncertainty.of(solution, meat, dispersion, readout[separated & bool(sandwich)])
     roughest = roughest_penalty(first)
@@ -60,11 +62,12 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
     n_parameters = edf
     if sandwich and (sample.is_complex or not likelihood.has_scale):
         n_parameters = np.vdot(influence, meat) / scale  # Takeuchi's count
-    misfit = likelihood.minus_twice_log_likelihood(last.loss, sample.constants[1], sample.n)
-    deviance = last.loss + sample.constants[0]
+    law, constants = concluded(problem, last.loss)
+    misfit = law.minus_twice_log_likelihood(last.loss, constants[1], sample.n)
+    deviance, (law, unit) = last.loss + constants[0], law.for_users()
     return Fit(
         layout=problem.layout,
-        likelihood=likelihood,
+        likelihood=law,
         raw_coef=solution.raw,
         raw_covariance=raw_covariance,
         whitening=None,
@@ -74,10 +77,10 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
         separated=separated,
         separating=_separating(first, separation) if separation else (),
         dof=dof,
-        scale=scale,
+        scale=scale * unit,
         edf=edf,
-        deviance=deviance,
-        aic=misfit + 2 * (n_parameters + likelihood.has_scale),
+        deviance=deviance * unit,
+        aic=misfit + 2 * (n_parameters + (len(likelihood.free_shape) or likelihood.has_scale)),
         curves=_curve_findings(
             solution, leverages, _evidence(solution, meat, support, roughest, dof), coef
         ),
@@ -86,7 +89,7 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
         skewness=skewness_of(first, bool(separation and separation.is_complete))
         if problem.reduces_bias
         else None,
-        offset_misfit=_offset_misfit(problem, likelihood, deviance),
+        offset_misfit=_offset_misfit(problem, likelihood, deviance, constants[0]),
         support=support
         and Deferred(lambda: support.value.mapped(coordinates.transform @ influence)),
         raw_shift=raw_shift,
@@ -113,11 +116,24 @@ def _sandwich(solution: Solution, cov_type: str, edf: float, scale: float) -> Sa
     return Sandwich(meat, Deferred(lambda: support.value.mapped(coordinates.transform.T)))
 
 
+def _expected_meat(solution: Solution) -> Array:
+    """Return the meat that makes the covariance the inverse of the expected information."""
+    first, likelihood = solution.penalised, solution.penalised.problem.likelihood
+    gram = first.point.expansion.gram
+    if not (isinstance(likelihood, ExponentialFamily) and likelihood.is_observed):
+        return gram
+    sums = first.problem.batches.sum(replace(likelihood, is_observed=False).expansion, solution.raw)
+    expected = first.coordinates.reduce(sums.gram)
+    change = np.eye(len(gram)) + (expected - gram) @ solution.linearised[0]
+    return solve(change, solve(change, expected).T)
+
+
 def _excess_curvature(batch: Batch, likelihood: ExponentialFamily, raw: Array) -> Array:
     """Return the observed information less the expected: each residual times its gain's slope."""
     rows, predictor = batch.rows, batch.predictor(raw)
     below, at, above = (
-        likelihood.working(predictor + step, rows.y, rows.weights) for step in (-_STEP, 0, _STEP)
+        likelihood.on(rows).working(predictor + step, rows.y, rows.weights)
+        for step in (-_STEP, 0, _STEP)
     )
     excess = (rows.y - at.mean) * (below.gain - above.gain) / (2 * _STEP)
     return batch.design.cross(batch.design, excess)
@@ -193,13 +209,15 @@ def _curve_findings(
     )
 
 
-def _offset_misfit(problem: Problem, likelihood: ExponentialFamily, deviance: float) -> float:
+def _offset_misfit(
+    problem: Problem, likelihood: ExponentialFamily, deviance: float, constant: float
+) -> float:
     if not problem.layout.offsets:
         return 0.0
     level = likelihood.start(problem.sample.mean_outcome)[0]
 
     def loss(rows: Rows) -> float:
-        return likelihood.working(np.full(len(rows), level), rows.y, rows.weights).loss
+        return likelihood.on(rows).working(np.full(len(rows), level), rows.y, rows.weights).loss
 
-    null = problem.sample.rows.sum(loss) + problem.sample.constants[0]
+    null = problem.sample.rows.sum(loss) + constant
     return float(deviance / max(null, problem.sample.n * problem.is_scale_known, 1e-300))

@@ -20,5 +20,5 @@ __all__ = [
 ]
 
 LIKELIHOODS: dict[str, type[ExponentialFamily]] = {
-    kind.name: kind for kind in (Binomial, Gaussian, Poisson)
+    kind.name: kind for kind in (Binomial, Gaussian, Poisson, NegativeBinomial, Gamma, Tweedie)
 }

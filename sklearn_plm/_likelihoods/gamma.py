@@ -17,10 +17,10 @@ from sklearn_plm._typing import Array
 class Gamma(ExponentialFamily):
     """A positive amount. The scale is its squared coefficient of variation.
 
-    No estimate depends on `dispersion`, the scale at which the likelihood is reported.
+    No estimate depends on `dispersion`, the likeliest scale, so it is found after the fit.
     """
 
-    dispersion: float = 1.0
+    dispersion: float | None = None
     name = "gamma"
     outcome = "a positive amount"
     has_scale = is_stabilised = True
@@ -35,6 +35,10 @@ class Gamma(ExponentialFamily):
     @inlined
     def loss(y: Array, mean: Array) -> Array:
         return 2 * (y / mean + log(mean))
+
+    @property
+    def known_scale(self) -> float | None:
+        return self.dispersion
 
     def is_impossible(self, y: Array) -> Array:
         return y <= 0
@@ -55,11 +59,17 @@ class Gamma(ExponentialFamily):
     def constants_of_averages(self, y: Array, weights: Array, precisions: Array | float) -> Array:
         logs = np.log(np.maximum(y, 1e-300))  # a stand-in for a missing amount can be negative
         best = -2 * (weights * precisions) @ (1 + logs)
+        if self.dispersion is None:
+            return np.array([best, 0.0])
         rest = weights @ _normaliser(logs, self.dispersion / precisions)
         return np.array([best, best / self.dispersion + rest])
 
     def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
-        return loss / self.dispersion + constant
+        return loss / (self.dispersion or 1.0) + constant
+
+    def for_users(self) -> tuple[Self, float]:
+        law, factor = super().for_users()
+        return replace(law, dispersion=self.dispersion and self.dispersion * factor), factor
 
     def concluded(self, deviance: float, n: float) -> Self:
         """Solve 2 (log ν − ψ(ν)) = deviance / n for the shape ν, which contracts quickly."""

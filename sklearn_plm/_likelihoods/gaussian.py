@@ -36,7 +36,7 @@ class Gaussian(ExponentialFamily):
         return self.loss(y, mean)
 
     def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
-        return n * (np.log(2 * np.pi * max(loss, 1e-300) / n) + 1)
+        return n * (np.log(2 * np.pi * max(loss, 1e-300) / n) + 1) + constant
 
     def quantile_interval(self, y: Array, mean: Array, scale: Any) -> tuple[Array, Array]:
         level = special.ndtr((y - mean) / np.sqrt(scale))

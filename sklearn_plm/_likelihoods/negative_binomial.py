@@ -16,7 +16,7 @@ from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
 
 # Counts that vary no more than Poisson counts would take theta to infinity.
-LARGEST_THETA = 1e8
+THETAS = 1e-8, 1e8
 
 
 @inlined
@@ -49,7 +49,7 @@ class NegativeBinomial(ExponentialFamily):
 
     @property
     def free_shape(self) -> list[Coordinate]:
-        limits = np.log([self.theta, 1 / LARGEST_THETA, LARGEST_THETA])
+        limits = np.log([self.theta, *THETAS])
         return [] if self.is_given else [Coordinate(*limits)]
 
     def with_shape(self, values: Array) -> Self:

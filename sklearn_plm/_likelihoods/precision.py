@@ -84,7 +84,7 @@ class Proportions(PreciseRows):
     def _at_most(self, events: Array, mean: Array) -> Array:
         others = self.precisions - events
         level = special.betainc(np.maximum(others, 1e-300), np.maximum(events, 0) + 1, 1 - mean)
-        return np.where(events < 0, 0.0, np.where(others > 0, level, 1.0))
+        return np.where(events < 0, 0.0, np.where(others <= 0, 1.0, level))
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
         trials = np.rint(self.precisions)

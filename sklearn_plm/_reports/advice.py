@@ -15,6 +15,7 @@ from sklearn_plm._terms.spline import Spline
 _FEW_GROUPS = 30
 # Below this, the t law of a sandwich is itself in doubt (Tipton, 2015).
 _FEW_DOF = 4
+_POISSON_THETA = 1e4
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -155,6 +156,13 @@ def _sampling(fit: Fit, facts: Facts) -> Iterator[str]:
         )
     if 0 < facts.n_groups < _FEW_GROUPS and (facts.cov_type == "cr1" or fit.support is None):
         yield f"With only {facts.n_groups} groups, cluster-robust intervals may be too narrow."
+    if fit.likelihood.reported_shape.get("theta", 0) > _POISSON_THETA:
+        yield 'The counts vary no more than Poisson counts, so family="poisson" would do.'
+    if facts.n_trials and fit.scale != 1:
+        yield (
+            f"The counts vary {fit.scale:.1f} times as much as independent trials allow. The "
+            "standard errors take that into account."
+        )
     if fit.likelihood.may_overdisperse and fit.scale > 1.5:
         yield (
             f"The counts vary {fit.scale:.1f} times as much as a Poisson law allows. The standard "

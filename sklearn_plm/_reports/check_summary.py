@@ -28,6 +28,14 @@ _REMARKS = {
         "The counts vary {:.2g} times as much as Poisson counts would. So only their mean was "
         "tested, allowing for that variance; their distribution is not Poisson."
     ),
+    "trials": (
+        "The counts vary {:.2g} times as much as independent trials would. So only their mean was "
+        "tested, allowing for that variance."
+    ),
+    "law": (
+        "Whatever the covariates, the outcome does not follow the model's law. So only its mean "
+        "was tested, with a variance fitted to the data."
+    ),
     "scale": (
         "The scale of this outcome is not known, so only its mean was tested, with a variance "
         "fitted to the data."

@@ -27,6 +27,8 @@ class Facts:
         As a multiple of their mean weight.
     n_events : int or None
         The observed rows in the class `event`.
+    n_trials : float or None
+        Their total, if rows hold several.
     """
 
     estimator: str
@@ -47,11 +49,13 @@ class Facts:
     largest_weight: float
     n_events: int | None = None
     n_strata: int = 0
+    n_trials: float | None = None
 
     @property
     def target(self) -> str:
         """What the model is for: the outcome, and its class if it has classes."""
-        return self.outcome if self.event is None else f"{self.outcome} = {self.event!r}"
+        is_plain = self.event is None or self.n_trials is not None
+        return self.outcome if is_plain else f"{self.outcome} = {self.event!r}"
 
     @property
     def n_observed(self) -> int:

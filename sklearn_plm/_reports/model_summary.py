@@ -37,6 +37,7 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
         "Method": facts.method + ", Firth's adjustment" * fit.is_bias_reduced,
         "Rows observed": f"{facts.n_observed:,} of {facts.n_given:,}",
         "Events": facts.n_events is not None and f"{facts.n_events:,} rows with {facts.target}",
+        "Trials": facts.n_trials and f"{facts.n_trials:,.10g}",
         "Outcomes missing": facts.n_missing
         and f"{facts.n_missing:,} ({_TREATMENTS[facts.missing]})",
         "Covariates missing": facts.n_incomplete and f"{facts.n_incomplete:,} rows (dropped)",
@@ -47,6 +48,7 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
         "Standard errors": errors,
         "Strata": facts.n_strata
         and f"{facts.n_strata:,}, leaving {fit.dof:,.0f} degrees of freedom",
+        **{name.title(): f"{value:.4g}" for name, value in fit.likelihood.reported_shape.items()},
         "Scale": fit.scale != 1 and f"{fit.scale:.4g}",
         "Deviance": f"{fit.deviance:.6g} with {fit.edf:.3g} effective parameters",
         "AIC": f"{fit.aic:.6g}",

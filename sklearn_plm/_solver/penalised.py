@@ -137,7 +137,8 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         tunes = (
             penalties.each and error > _SETTLED and n_iter <= _MOST_TUNINGS and not is_retreating
         )
-        dependence = dependence_of(problem, coordinates, point) if tunes else dependence
+        if tunes and (n_iter == 1 or not start.rough):  # a warm start is near enough
+            dependence = dependence_of(problem, coordinates, point)
         dispersion = dispersion_at(problem, coordinates, point, edf, dependence)
         if tunes:
             model = WorkingModel.at(problem, coordinates, point, firth, dispersion.of_sample, edf)

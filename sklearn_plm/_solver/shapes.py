@@ -8,6 +8,7 @@ its derivatives by differences, which for one or two parameters costs a few ligh
 from __future__ import annotations
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -76,11 +77,15 @@ def _with_predictor(batch: Batch, raw: Array) -> tuple[Rows, Array]:
     return batch.rows, batch.predictor(raw)
 
 
-def concluded(problem: Problem, loss: float) -> tuple[Likelihood, Array]:
+def concluded(problem: Problem, loss: float) -> tuple[Any, Array]:
     """Return the law of a finished fit, and its `Likelihood.constants`, which follow the shape."""
-    sample = problem.sample
-    likelihood = problem.likelihood.concluded(loss + sample.constants[0], sample.n)
-    if likelihood is problem.likelihood and not likelihood.reported_shape:
+    sample, likelihood = problem.sample, problem.likelihood
+    if not (likelihood.has_scale or likelihood.reported_shape):
+        return likelihood, sample.constants
+    # The sample's were totalled for a precision of one.
+    deviance = loss + sample.constants[0] / problem.mean_precision
+    likelihood = likelihood.concluded(deviance, sample.n) if problem.fits_shape else likelihood
+    if likelihood is problem.likelihood and likelihood.is_quadratic and problem.mean_precision == 1:
         return likelihood, sample.constants
     return likelihood, sample.rows.sum(
         lambda rows: likelihood.on(rows).constants(rows.y, rows.weights)

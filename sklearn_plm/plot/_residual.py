@@ -144,16 +144,21 @@ class ResidualDisplay:
                 "against."
             )
 
-        scores, shares = model.residuals(inputs, y, "quantile")[in_qq], weights[in_qq]
-        if weight_type == "precision":
-            scores, shares = scores * np.sqrt(shares), np.ones(len(shares))
+        scores = model.residuals(inputs, y, "quantile", sample_weight)[in_qq]
+        precisions, law = model._precisions(inputs, y, sample_weight), state.fit.likelihood
+        weights = 1.0 * in_qq if weight_type == "precision" else weights
+        shares = weights[in_qq]
         # The copies of a discrete outcome share one random draw, so they count as fewer rows.
         has_copies = weight_type == "frequency" and state.fit.likelihood.has_scale
         n = shares.sum() if has_copies else shares.sum() ** 2 / (shares @ shares)
 
         # The variance of each row's weight times its residual.
-        variances = state.fit.scale * state.fit.likelihood.variance(mean) * weights
-        variances *= weights if weight_type == "sampling" else 1
+        variances = state.fit.scale * weights * (weights if weight_type == "sampling" else 1)
+        if precisions is None:
+            variances *= law.variance(mean)
+        else:
+            variances *= law.at(precisions).variance(mean) * precisions**2
+            weights = weights * precisions
         n_bins = n_bins or min(round(n**0.5), _MOST_DEFAULT_BINS)
         parts = (values[in_bins] for values in (outcome - mean, weights, variances))
         return cls(

@@ -132,7 +132,7 @@ def test_observed_scorer_finds_the_outcome_and_skips_unpredictable_rows(base):
         ({"smoothing": "aic"}, "smoothing must be"),
         ({"n_basis": 2}, "n_basis"),
         ({"n_jobs": 0}, "n_jobs"),
-        ({"weight_type": "precision"}, "weight_type must be"),
+        ({"weight_type": "analytic"}, "weight_type must be"),
     ],
 )
 def test_bad_parameters_are_named(base, options, message):

@@ -6,7 +6,8 @@ from sklearn_plm._checks.examination import Examination, Members
 from sklearn_plm._checks.findings import Findings
 from sklearn_plm._checks.residuals.variances import scale_of
 from sklearn_plm._checks.sample.thinning import in_fixed_order
-from sklearn_plm._likelihoods import ExponentialFamily
+from sklearn_plm._likelihoods import Binomial
+from sklearn_plm._likelihoods.exponential import Law
 from sklearn_plm._numerics.resampling import even_draws
 from sklearn_plm._numerics.rows import gather
 from sklearn_plm._typing import Array
@@ -27,10 +28,12 @@ def measure_dependence(
     values, weights = rows.y - mean, rows.weights
     if examination.weighting == "precision":
         values, weights = values * np.sqrt(weights), np.ones(len(rows))
+    elif rows.precisions is not None:
+        values = values * np.sqrt(rows.precisions)
     if residuals == "quantile" and examination.is_additive:
         values = np.searchsorted(np.sort(values), values) / len(values)
     elif residuals == "quantile":
-        lower, upper = likelihood.quantile_interval(rows.y, mean, scale)
+        lower, upper = likelihood.on(rows).quantile_interval(rows.y, mean, scale)
         values = lower + even_draws(len(rows)) * (upper - lower)
 
     columns = {
@@ -42,17 +45,18 @@ def measure_dependence(
     statistics = np.array([_measure(statistic, x, values, weights) for x in points])
     expected = None
     if residuals == "raw" and not examination.is_additive:
-        outcomes, chances = _two_outcomes(likelihood, mean, scale)
-        twice = (outcomes - mean).ravel(), (chances * weights).ravel()
+        outcomes, chances = _two_outcomes(likelihood.on(rows), mean, scale)
+        roots = 1.0 if rows.precisions is None else np.sqrt(rows.precisions)
+        twice = ((outcomes - mean) * roots).ravel(), (chances * weights).ravel()
         expected = np.array([_measure(statistic, np.vstack([x, x]), *twice) for x in points])
     unknown = np.full(len(blocks), np.nan)
     total = float(statistics.sum())
     return Findings(blocks, statistics, unknown, unknown, total, np.nan, expected=expected)
 
 
-def _two_outcomes(likelihood: ExponentialFamily, mean: Array, scale: float) -> tuple[Array, Array]:
+def _two_outcomes(likelihood: Law, mean: Array, scale: float) -> tuple[Array, Array]:
     """Stand in for each row's fitted distribution by two outcomes, with their chances."""
-    if likelihood.has_classes:
+    if isinstance(likelihood, Binomial):
         return np.array([[0.0], [1.0]]), np.array([1 - mean, mean])
     levels = (even_draws(len(mean), 0.25) + np.array([[0], [1]])) / 2
     step = mean + 10 * np.sqrt(scale * likelihood.variance(mean)) + 0 * levels

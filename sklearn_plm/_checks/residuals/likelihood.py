@@ -1,12 +1,19 @@
 """Residuals from the likelihood, for an outcome whose errors are not additive."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
 from sklearn_plm._checks.examination import ExaminedRows
-from sklearn_plm._checks.residuals.variances import doubts, outcome_variances
+from sklearn_plm._checks.residuals.slopes import slopes
+from sklearn_plm._checks.residuals.variances import (
+    CLEARLY,
+    OBSERVED_SHARE,
+    doubts,
+    has_fitted_law,
+    outcome_variances,
+)
 from sklearn_plm._checks.sample.bins import mean_cosines
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.scores.totals import Residuals
@@ -51,7 +58,7 @@ def _expansion(
     rows: ExaminedRows, block: DesignMatrix, likelihood: ExponentialFamily, step: Array | None
 ) -> tuple[Array, float, Array]:
     """Return the design's scores, the loss, and the sums of squared scores and of information."""
-    working = likelihood.working(_moved(rows, block, step).predictor, rows.y, rows.weights)
+    working = likelihood.on(rows).working(_moved(rows, block, step).predictor, rows.y, rows.weights)
     loss = np.inf if np.any(likelihood.is_impossible(working.mean)) else working.loss
     dispersion = np.array([working.score / rows.cases @ working.score, working.weights.sum()])
     return block.project(working.score[None])[0], loss, dispersion
@@ -75,16 +82,46 @@ def quantile_residuals(pilot: Pilot) -> Residuals:
     score, likelihood, working = score_residuals(pilot), pilot.examination.likelihood, pilot.working
     if score.remarks:
         return score
-    if pilot.examination.has_exposure:
+    is_yes_no = likelihood.has_classes and pilot.rows.precisions is None
+    if pilot.examination.has_exposure and not has_fitted_law(likelihood):
         return replace(score, remarks={"exposure": 1.0})
     # The part of each cosine that is linear in y shares the score's estimated variance.
-    ratios = np.vstack([np.ones(len(pilot.rows)), slopes(likelihood, working.mean) / working.gain])
+    ratios = np.vstack(
+        [np.ones(len(pilot.rows)), slopes(likelihood, pilot.rows, working.mean) / working.gain]
+    )
     values, roots = score.values * ratios, [score.roots[0] * ratios]
-    if not likelihood.has_classes:
+    if not is_yes_no:
         linear, values = values, _cosines(likelihood, pilot.rows, pilot.design.block)
         roots.append(values - linear)
+    if has_fitted_law(likelihood):
+        if _is_uneven(pilot.rows, values[1:]):
+            return replace(score, remarks={"law": 1.0})
+        roots = _split_at_zero(pilot, values)
     parts = values, score.slopes * ratios, tuple(roots), pilot.projection
     return Residuals(partial(_cosines, likelihood), *parts, (1, DEPTH, PAIR_DEPTH))
+
+
+def _split_at_zero(pilot: Pilot, values: Array) -> list[Array]:
+    """Return `Residuals.roots` for a law with a long tail, where a part linear in y is unbounded.
+
+    One root is the functions' regression on whether y is zero, and the other what that leaves.
+    """
+    rows, likelihood = pilot.rows, pilot.examination.likelihood
+    zeros = replace(rows, y=np.zeros(len(rows)))
+    law, scale = likelihood.on(rows), likelihood.known_scale or 1.0
+    chance = np.maximum(1 - law.quantile_interval(zeros.y, pilot.working.mean, scale)[1], 1e-300)
+    rises, errors = -_cosines(likelihood, zeros, pilot.design.block) / chance, (rows.y > 0) - chance
+    variances = (1 - OBSERVED_SHARE) * chance * (1 - chance) + OBSERVED_SHARE * errors**2
+    return [values - rises * errors, rises * np.sqrt(variances)]
+
+
+def _is_uneven(rows: ExaminedRows, cosines: Array) -> bool:
+    """Say whether the quantile residuals are clearly not uniform, whatever the covariates.
+
+    A law of the wrong form would otherwise be blamed on whichever block is nearest a constant.
+    """
+    terms = cosines * rows.weights
+    return bool((terms.sum(1) ** 2 > CLEARLY**2 * (terms**2 / rows.cases).sum(1)).any())
 
 
 def _score(likelihood: ExponentialFamily, rows: ExaminedRows, block: DesignMatrix) -> Array:
@@ -93,42 +130,13 @@ def _score(likelihood: ExponentialFamily, rows: ExaminedRows, block: DesignMatri
 
 def _cosines(likelihood: ExponentialFamily, rows: ExaminedRows, block: DesignMatrix) -> Array:
     working = rows.working(likelihood)
-    if likelihood.has_classes:  # any function of a yes/no outcome is linear in it
-        cosines = slopes(likelihood, working.mean) * (rows.y - working.mean)
+    if likelihood.has_classes and rows.precisions is None:  # any function of yes/no is linear
+        cosines = slopes(likelihood, rows, working.mean) * (rows.y - working.mean)
     else:
-        cosines = _mean_cosines(*likelihood.quantile_interval(rows.y, working.mean, 1.0))
+        law, scale = likelihood.on(rows), likelihood.known_scale or 1.0
+        cosines = _mean_cosines(*law.quantile_interval(rows.y, working.mean, scale))
     return np.vstack([working.score, cosines])
 
 
 def _mean_cosines(lower: Array, upper: Array) -> Array:
     return -mean_cosines((lower + upper) / 2, upper - lower, DEPTH)
-
-
-def slopes(likelihood: ExponentialFamily, mean: Array) -> Array:
-    """Return the regression of each cosine on the outcome."""
-    if likelihood.has_classes:  # sqrt(2) sin(b pi (1 - p)) / (b pi p (1 - p)), for b = 1, 2, 3
-        nearer = np.minimum(mean, 1 - mean)
-        first = np.sqrt(2) / np.pi * np.sin(np.pi * nearer) / (mean * (1 - mean))
-        cosine = -np.cos(np.pi * mean)
-        return np.array([first, first * cosine, first * (4 * cosine**2 - 1) / 3])
-    (grid, table), log_mean = _slope_table(likelihood), np.log(mean)
-    heights = np.array([np.interp(log_mean, grid, row) for row in table])
-    return heights / np.sqrt(1 + likelihood.variance(mean))
-
-
-@lru_cache(maxsize=8)
-def _slope_table(likelihood: ExponentialFamily) -> tuple[Array, Array]:
-    """Tabulate the slopes times sqrt(1 + variance), which levels off at both ends.
-
-    In an exponential family a slope is the derivative of the cosine's expectation by the mean, and
-    the distribution function at some cuts gives that.
-    """
-    grid = np.linspace(-7, 7, 141)
-    mean = np.exp(grid)[:, None]
-    variance = likelihood.variance(mean)
-    cuts = np.maximum(mean + np.sqrt(variance) * np.linspace(-6, 14, 161), 0)
-    levels = likelihood.quantile_interval(cuts, mean * [[[1 - 1e-5]], [[1]], [[1 + 1e-5]]], 1.0)[1]
-    below, at, above = np.pad(levels, [(0, 0), (0, 0), (1, 1)], constant_values=(0, 1))
-    cosines = _mean_cosines(at[:, :-1].ravel(), at[:, 1:].ravel()).reshape(DEPTH, len(grid), -1)
-    rises = np.diff(above - below) / (2e-5 * mean)
-    return grid, np.sum(cosines * rises * np.sqrt(1 + variance), axis=2)

@@ -162,7 +162,7 @@ class _Importance:
             if own.levels is None:
                 stretch = (_ROWS_EACH * own.positions).astype(np.intp)
             rarities[name] = 1 / np.maximum(np.bincount(stretch, counts), 1)[stretch]
-        working = examination.likelihood.working(even.predictor, even.y, even.weights)
+        working = examination.likelihood.on(even).working(even.predictor, even.y, even.weights)
         block, inverse = examination.layout.expand(even), np.empty((0, 0))
         if block.width:  # a row outside the span of the even sample gets a huge leverage
             gram = block.cross(block, working.weights)
@@ -172,7 +172,7 @@ class _Importance:
         return cls(examination.layout, examination.likelihood, inverse, rarities, mean_square)
 
     def thin(self, rows: ExaminedRows, buckets: Buckets, rate: float) -> ExaminedRows:
-        working = self.likelihood.working(rows.predictor, rows.y, rows.weights)
+        working = self.likelihood.on(rows).working(rows.predictor, rows.y, rows.weights)
         share = np.zeros(len(rows))
         if len(self.inverse):
             share = self.layout.expand(rows).quadratic_form(self.inverse) * working.weights

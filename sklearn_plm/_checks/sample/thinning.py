@@ -39,7 +39,8 @@ def in_fixed_order(rows: ExaminedRows) -> ExaminedRows:
 def _columns(rows: ExaminedRows) -> list[Array]:
     # Estimated weights change with the order of the rows, in their last digits.
     weights = rows.weights > 0 if rows.nuisances else rows.weights
-    arrays = rows.y, weights, *rows.features.values()
+    arrays = [rows.y, weights, *rows.features.values()]
+    arrays += [] if rows.precisions is None else [rows.precisions]
     return [column for each in arrays for column in np.atleast_2d(each.T)]
 
 

@@ -14,13 +14,12 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn_plm._checks.calibration import NullModel
 from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.findings import Findings
-from sklearn_plm._data.outcome import encode_outcome, outcome_columns, read_outcome
+from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.checks.subject import Data, Subject, fit_clone
 from sklearn_plm._numerics.resampling import N_FOLDS
 from sklearn_plm._numerics.rows import gather
 from sklearn_plm._numerics.threads import muted_warnings
-from sklearn_plm._tables.columns import is_polars
-from sklearn_plm._tables.table import read_table
+from sklearn_plm._tables.table import read_table, with_columns
 from sklearn_plm._typing import Array
 
 # A learner memorises if its squared error on its own rows is below this share of that on others.
@@ -43,6 +42,8 @@ class Resampler:
         Draws the outcomes.
     find : callable
         Runs the test on an examination.
+    trials : array or None
+        What turns drawn proportions into counts of cases and controls.
     """
 
     estimator: Any
@@ -52,6 +53,7 @@ class Resampler:
     targets: tuple[Any, ...]
     null: NullModel
     find: Callable[[Examination], Findings]
+    trials: Array | None
 
     @classmethod
     def of(
@@ -67,24 +69,25 @@ class Resampler:
         examination = subject.examine(data, covariates, number_rows=True)
         null = NullModel.of(examination, permute)
         classes = subject.model.classes_ if is_classifier(subject.model) else None
-        X, y = data.X, np.full(np.shape(data.X)[0], np.nan)
+        X, trials = data.X, None
         if subject.is_own:
             # The drawn outcome takes the place of the one in X, with which it would disagree.
-            table, code = read_table(X), subject.outcome_code
-            coded, observed = encode_outcome(
-                read_outcome(table, subject.outcome(data.y), code), classes
-            )
-            y = coded if observed is None else np.where(observed, coded, np.nan)
+            model, code = subject.model, subject.outcome_code
+            table, classes = read_table(X, model.namespace), model._classes
+            y, trials = model._read_outcome(table, subject.outcome(data.y))
+            if trials is None and model._fitted.facts.n_trials:
+                trials = np.ones(len(y))
             if covariates:
                 covariates = [table.name_of(each, "covariates") for each in covariates]
-            if not subject.is_fixed:
+            if trials is not None or not subject.is_fixed:
                 classes = None
             if dropped := list(outcome_columns(code, table.names)):
-                X = X.drop(dropped) if is_polars(X) else table.data.drop(columns=dropped)
+                X = with_columns(table.data, {}, dropped)
         else:
-            y[:] = null.mean[0] if classes is None else 0  # rows of weight zero still need one
+            # Rows of weight zero still need an outcome.
+            y = np.full(np.shape(X)[0], null.mean[0] if classes is None else 0.0)
         data = data._replace(X=X, y=y)
-        return cls(estimator, data, covariates, classes, subject.targets, null, find)
+        return cls(estimator, data, covariates, classes, subject.targets, null, find, trials)
 
     def __call__(self, rng: np.random.Generator) -> Findings:
         y = self.data.y.copy()
@@ -94,6 +97,8 @@ class Resampler:
         if self.classes is not None:
             labels = self.classes[np.nan_to_num(y).astype(np.intp)]
             y = np.where(np.isnan(y), np.array(None), labels) if np.isnan(y).any() else labels
+        if self.trials is not None:
+            y = np.column_stack([y, 1 - y]) * self.trials[:, None]
         data = self.data._replace(y=y)
         with muted_warnings():  # they would be about outcomes that the user never saw
             subject = Subject.of(fit_clone(self.estimator, data))

@@ -226,7 +226,8 @@ class Subject:
         """Find which rows our own model kept, by passing their numbers through its filter."""
         encoder, facts = self.model._fitted.encoder, self.model._fitted.facts
         table = encoder.align(data.X, facts.estimator)
-        request = Request([*encoder.columns, *examination.covariates], True, facts.outcome_code)
+        columns = [*encoder.columns, *examination.covariates]
+        request = Request(columns, True, facts.outcome_code, None, self.model._outcome_form)
         chunks = split(table, request, data.y, data.sample_weight, np.arange(table.n_rows))
         kept = (usable_rows(chunk, facts.missing).groups for chunk in chunks)
         return np.concatenate([numbers.values for numbers in kept if numbers])
