@@ -24,7 +24,6 @@ from sklearn_plm._solver.dispersion import dispersion_of, is_scale_estimated
 from sklearn_plm._solver.meat import scores_at
 from sklearn_plm._solver.partialling import unexplained_by
 from sklearn_plm._solver.penalised import PenalisedFit
-from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.roughest import roughest_penalty
 from sklearn_plm._solver.separation import Separation
 from sklearn_plm._solver.shapes import concluded
@@ -89,7 +88,7 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
         skewness=skewness_of(first, bool(separation and separation.is_complete))
         if problem.reduces_bias
         else None,
-        offset_misfit=_offset_misfit(problem, likelihood, deviance, constants[0]),
+        offset_misfit=_offset_misfit(solution, likelihood, constants[0]),
         support=support
         and Deferred(lambda: support.value.mapped(coordinates.transform @ influence)),
         raw_shift=raw_shift,
@@ -209,9 +208,8 @@ def _curve_findings(
     )
 
 
-def _offset_misfit(
-    problem: Problem, likelihood: ExponentialFamily, deviance: float, constant: float
-) -> float:
+def _offset_misfit(solution: Solution, likelihood: ExponentialFamily, constant: float) -> float:
+    problem, last = solution.penalised.problem, solution.targeting
     if not problem.layout.offsets:
         return 0.0
     level = likelihood.start(problem.sample.mean_outcome)[0]
@@ -220,4 +218,6 @@ def _offset_misfit(
         return likelihood.on(rows).working(np.full(len(rows), level), rows.y, rows.weights).loss
 
     null = problem.sample.rows.sum(loss) + constant
-    return float(deviance / max(null, problem.sample.n * problem.is_scale_known, 1e-300))
+    ratio = (last.loss + constant) / max(null, problem.sample.n * problem.is_scale_known, 1e-300)
+    # Follow-up that ends with the event raises the deviance, but not the variance of the scores.
+    return float(ratio if likelihood.has_scale else min(ratio, last.moments[0] / last.moments[2]))

@@ -175,6 +175,14 @@ class TestPrecisions:
         assert 0.4 < np.std(1.96 * bins.residual / bins.upper) < 1.6
         assert str(pickle.loads(pickle.dumps(model)).summary()) == str(model.summary())
 
+    @pytest.mark.filterwarnings("error")
+    def test_follow_up_that_ends_with_the_event_is_no_wrong_offset(self, rows):
+        wait = np.random.default_rng(0).exponential(2 * np.exp(-rows.x / 2))
+        lives = rows.assign(event=1 * (wait < 5), years=wait.clip(0, 5))
+        Regressor("event ~ x + offset(np.log(years))", family="poisson").fit(lives)
+        with pytest.warns(UserWarning, match="offset is likely on the wrong scale"):
+            Regressor("count ~ x + offset(3 * size)", family="poisson").fit(rows)
+
 
 class TestShapes:
     def test_theta_is_statsmodels(self, rows):
