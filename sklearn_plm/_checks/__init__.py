@@ -7,6 +7,7 @@ scores          Sums of features times residuals, corrected for the fit, with th
 residuals       Those residuals, from the likelihood or from ranks.
 independence    The test of Das and Ruidas.
 data_driven     The test of Inglot and Ledwina.
+proportional    The test of proportional odds.
 misfit          The shape of what a test found, and its likely cause.
 calibration     P-values from outcomes that the fitted model draws.
 """

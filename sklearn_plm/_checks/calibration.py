@@ -39,7 +39,7 @@ class NullModel:
     law : ExponentialFamily
         The outcome's distribution.
     mean : array
-        The fitted means.
+        The fitted means, or a row of chances for each class.
     scale : array or float
         The law's scale; or, beside `errors`, what multiplies each row's.
     errors : array or None
@@ -59,8 +59,9 @@ class NullModel:
     def of(cls, examination: Examination, permute: bool) -> NullModel:
         """Raise ValueError, with the reason, if draws would not be like the data."""
         rows, law = in_fixed_order(gather(examination.rows).with_weight()), examination.likelihood
-        mean = law.link.mean(rows.predictor)
-        if reason := _obstacle(examination, rows, rows.y - mean, permute):
+        mean = examination.mean_of(rows)
+        expected = np.arange(len(mean)) @ mean if mean.ndim > 1 else mean
+        if reason := _obstacle(examination, rows, rows.y - expected, permute):
             method = "Permutation" if permute else "The bootstrap"
             raise ValueError(f"{method} would not hold its level here, because {reason}.")
         if examination.is_additive:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Working
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import Partitions
@@ -13,16 +15,18 @@ from sklearn_plm._typing import Array
 
 # The variables in a block: one, or a pair.
 Members = tuple[str, ...]
+# Cosines of the quantile residual that are set against a variable, and against a pair.
+DEPTH, PAIR_DEPTH = 3, 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExaminedRows(Rows):
-    """Rows beside a model's predictions for them. The last three attributes are a pilot's own.
+    """Rows beside a model's predictions for them. The last four attributes are a pilot's own.
 
     Attributes
     ----------
     predictor : array
-        The linear predictor, offset included.
+        The linear predictor, offset included. For three or more classes, a column for each.
     fitted : array
         The variable "fitted": the predictor, less any log exposure.
     positions : int array or None
@@ -33,6 +37,8 @@ class ExaminedRows(Rows):
         The roots of the precision weights of additive errors, which then leave `weights`.
     codes : mapping of str to array
         The bin of each variable.
+    loadings : mapping of str to array
+        For a stage of three or more classes, columns that multiply its residual: see `in_stages`.
     """
 
     predictor: Array
@@ -41,10 +47,15 @@ class ExaminedRows(Rows):
     marks: Array | None = None
     scale: Array | None = None
     codes: Mapping[str, Array] = field(default_factory=dict)
+    loadings: Mapping[str, Array] = field(default_factory=dict)
 
     def scaled(self, columns: Array) -> Array:
         """Multiply columns by the `scale`."""
         return columns if self.scale is None else columns * self.scale
+
+    def along_predictor(self, column: Array) -> Array:
+        """Return what adding `column` to the model's first predictor does to these rows'."""
+        return column * self.loadings["mean"][:, 0] if self.loadings else self.scaled(column)
 
     def working(self, likelihood: ExponentialFamily) -> Working:
         """Linearise the likelihood of each row, at weight one."""
@@ -90,7 +101,7 @@ class Examination:
     layout : Expander
         Builds the model's whole unpenalised design, with a spline basis for each smooth under
         either backend. Its columns are not scaled, and may be linearly dependent.
-    likelihood : ExponentialFamily
+    likelihood : ExponentialFamily or Categorical
         The distribution of the outcome, with the link.
     covariates : mapping of str to Covariate
         By the user's names.
@@ -105,17 +116,29 @@ class Examination:
     has_exposure : bool
         Whether the mean is a rate times an exposure. Follow-up that ends with an event makes the
         exposure depend on the outcome, so that only the likelihood's score keeps its mean of zero.
+    parameters : array
+        The likelihood's own, such as cut points.
+    classes : Categorical or None
+        The model's likelihood, once its rows have been split into yes/no stages.
     """
 
     rows: Partitions[ExaminedRows]
     layout: Expander
-    likelihood: ExponentialFamily
+    likelihood: Any
     covariates: Mapping[str, Covariate]
     n_rows: int
     weighting: str = "none"
     n_groups: int = 0
     influences: tuple[Array, ...] = ()
     has_exposure: bool = False
+    parameters: Array = field(default_factory=lambda: np.empty(0))
+    classes: Categorical | None = None
+
+    def mean_of(self, rows: ExaminedRows) -> Array:
+        """Return the rows' fitted means, or a row of chances for each of three or more classes."""
+        if isinstance(self.likelihood, Categorical):
+            return self.likelihood.probabilities(rows.predictor.T, self.parameters)
+        return self.likelihood.link.mean(rows.predictor)
 
     @property
     def is_additive(self) -> bool:

@@ -1,12 +1,19 @@
 """What a test found, as plain numbers that hold none of the rows."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sklearn_plm._checks.examination import Members
 from sklearn_plm._typing import Array
+
+# The first member of a block that tests this assumption for its second.
+PROPORTIONAL_ODDS = "proportional odds"
+# The share of the level that such blocks get. The rest of a model has more ways to be wrong.
+_ASSUMPTION_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,23 @@ class Findings:
     def is_joint(self) -> bool:
         """Whether several covariates were tested as one vector."""
         return len(self.blocks) == 1 and len(self.blocks[0]) > 1
+
+    def extended(self, other: Findings) -> Findings:
+        """Add the blocks of a test of one assumption, and split the level by Bonferroni's rule."""
+        if np.isnan(other.pvalue):
+            return self
+        shares = np.array([1 - _ASSUMPTION_SHARE, _ASSUMPTION_SHARE])
+        adjusted = np.append(self.adjusted / shares[0], other.adjusted / shares[1])
+        sizes = np.ones(len(other.blocks), int) if other.dimensions is None else other.dimensions
+        return replace(
+            self,
+            blocks=self.blocks + other.blocks,
+            statistics=np.append(self.statistics, other.statistics),
+            pvalues=np.append(self.pvalues, other.pvalues),
+            adjusted=np.minimum(adjusted, 1),
+            pvalue=min(smallest([self.pvalue, other.pvalue] / shares), 1.0),
+            dimensions=None if self.dimensions is None else np.append(self.dimensions, sizes),
+        )
 
 
 def smallest(pvalues: Array) -> float:

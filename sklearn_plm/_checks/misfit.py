@@ -1,14 +1,16 @@
 """The shape of the misfit in each block, and whether a basis or the calibration is its cause."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sklearn_plm._checks.data_driven.components import Choices
 from sklearn_plm._checks.data_driven.order_selection import Selection
 from sklearn_plm._checks.examination import Members
+from sklearn_plm._checks.findings import PROPORTIONAL_ODDS
 from sklearn_plm._checks.sample.bins import Bins
+from sklearn_plm._checks.sample.stages import trends
 from sklearn_plm._checks.scores.features import Features
 from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._numerics.linalg import solve
@@ -30,15 +32,23 @@ class Shapes:
         Those of `Features`, on the grids.
     coefs : mapping of tuple of str to array
         By each block's variables.
+    classes : mapping of tuple of str to object
+        Of classes with no order, the one that each block's shape is for: the worst predicted.
+    surfaces : mapping of tuple of str to array
+        The misfit of each block that tests an assumption, on its two grids.
     """
 
     grids: Mapping[str, Array]
     tables: Mapping[str, Array]
     factors: Mapping[str, Array]
     coefs: Mapping[Members, Array]
+    classes: Mapping[Members, object] = field(default_factory=dict)
+    surfaces: Mapping[Members, Array] = field(default_factory=dict)
 
     def evaluate(self, members: Members) -> Array:
         """Return the misfit of one block, with an axis for each of its variables."""
+        if members in self.surfaces:
+            return self.surfaces[members]
         coef = self.coefs[members]
         if len(members) == 1:
             return coef @ self.tables[members[0]]
@@ -69,7 +79,9 @@ def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
         )
     if not tables:
         return {}
-    pivot = Evidence.of(pilot, Features(tables, {}), replace(evidence.residuals, tested=(0, 1, 1)))
+    own = evidence.residuals.means
+    residuals = replace(evidence.residuals, tested=(own.start, len(own), len(own)))
+    pivot = Evidence.of(pilot, Features(tables, {}), residuals)
     adjusted = Choices.make(pivot, Selection("A1", 0.0, pilot.n_cases)).adjusted
     return {name: cause for name, p in zip(tables, adjusted, strict=True) if p <= level}
 
@@ -77,17 +89,19 @@ def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
 def estimate_shapes(evidence: Evidence) -> Shapes:
     """Take one scoring step along each block's features: a series estimate of what is missing."""
     pilot, features = evidence.pilot, evidence.features
-    information = pilot.rows.weights * evidence.residuals.slopes[0]
-    coefs = {}
-    for members, sums in zip(features.blocks, evidence.totals.blocks, strict=True):
-        columns = features.columns(members, pilot.rows)
-        gram = columns * information @ columns.T
-        # A ridge of some ten rows tames the features that the data barely support. It is not
-        # scaled by feature, so that those which a statistic plays down are smoothed away too.
-        ridge = 10 * gram.diagonal().max(initial=0) / pilot.n_cases or 1.0
-        coefs[members] = solve(gram + ridge * np.eye(len(gram)), sums[0])
-
     grids = {name: _grid(bins) for name, bins in pilot.bins.items()}
+    law, coefs, classes = pilot.examination.classes, {}, {}
+    surfaces: dict[Members, Array] = {}
+    for members, steps, gains in _steps(evidence, evidence.residuals.means):
+        coefs[members] = steps[worst := gains.argmax()]
+        if law and law.predictor_labels:
+            classes[members] = law.predictor_labels[worst]
+    if law and (across := evidence.across_cuts):
+        grids[PROPORTIONAL_ODDS] = np.array(law.reported_constants()[0], object)
+        changes = trends(law) - trends(law).mean(1, keepdims=True)
+        for (name,), steps, _ in _steps(across, range(1, 1 + len(changes))):
+            table = _interpolate(across.features.tables[name], pilot.bins[name], grids[name])
+            surfaces[PROPORTIONAL_ODDS, name] = changes.T @ steps @ table
 
     def on_grids(tables: Mapping[str, Array]) -> dict[str, Array]:
         return {
@@ -95,7 +109,25 @@ def estimate_shapes(evidence: Evidence) -> Shapes:
             for name, table in tables.items()
         }
 
-    return Shapes(grids, on_grids(features.tables), on_grids(features.factors), coefs)
+    return Shapes(
+        grids, on_grids(features.tables), on_grids(features.factors), coefs, classes, surfaces
+    )
+
+
+def _steps(evidence: Evidence, functions: range) -> Iterator[tuple[Members, Array, Array]]:
+    """Yield each block, with a step along each of some `functions`, and what that gains."""
+    pilot, features, slopes = evidence.pilot, evidence.features, evidence.residuals.slopes
+    ratios = np.ones((1, 1)) if functions == range(1) else slopes[functions] / slopes[0]
+    information = pilot.rows.weights * slopes[0] * ratios**2
+    for members, sums in zip(features.blocks, evidence.totals.blocks, strict=True):
+        columns, steps = features.columns(members, pilot.rows), sums[functions]
+        for step, own in zip(steps, information, strict=True):
+            gram = columns * own @ columns.T
+            # A ridge of some ten rows tames the features that the data barely support. It is not
+            # scaled by feature, so that those which a statistic plays down are smoothed away too.
+            ridge = 10 * gram.diagonal().max(initial=0) / pilot.n_cases or 1.0
+            step[:] = solve(gram + ridge * np.eye(len(gram)), step)
+        yield members, steps, (steps * sums[functions]).sum(1)
 
 
 def _grid(bins: Bins) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sklearn_plm._data.chunks import Chunk, Counts
 from sklearn_plm._data.digest import Digest, few_values, pair_of
-from sklearn_plm._data.outcome import Tally, binary_classes, count_events, encode_outcome, observed
+from sklearn_plm._data.outcome import Tally, classes_of, count_events, encode_outcome, observed
 from sklearn_plm._formula.expressions import State
 from sklearn_plm._formula.factors import Factor, Labels
 from sklearn_plm._numerics.partitions import CHUNK_ROWS, Partitions
@@ -51,11 +51,13 @@ class Learned:
     classes : array or None
         The outcome's classes, in the order that the user declared, or else sorted.
     n_events : int or None
-        The rows in the last class, if the classes were learned.
+        The rows in the last class, if two classes were learned.
     digests, pairs : dict
         For the columns that were asked for, and the values of each column that has two.
     has_trials : bool
         Whether the outcome is counts of cases and controls.
+    is_ordered : bool
+        Whether the user declared that the classes run from low to high.
     """
 
     rows: Partitions[Rows]
@@ -71,6 +73,7 @@ class Learned:
     digests: dict[str, Digest]
     pairs: dict[str, tuple[Any, ...]]
     has_trials: bool = False
+    is_ordered: bool = False
 
 
 class _Evaluated(NamedTuple):
@@ -111,7 +114,7 @@ def learn(
 ) -> Learned:
     """Learn the `new` factors, and encode the rows by them and the `known` ones.
 
-    `classes` holds the outcome's two classes, or is True to learn them, or False for numbers.
+    `classes` holds the outcome's classes, or is True to learn them, or False for numbers.
     """
     new = [_learn_states(chunks, factor) for factor in new]
     evaluated = chunks.map(_evaluate, [*known, *new]).cached()
@@ -128,13 +131,13 @@ def learn(
         factor = _learn_levels(factor, parts)
         factors[factor.key] = factor.learn_columns(special) if special else factor
         contrasts[factor.key] = getattr(parts[0], "contrast", None)
-    name, n_events = filled[0].outcome_name, None
+    name, n_events, is_ordered = filled[0].outcome_name, None, False
     if classes is True and filled[0].tally is None:  # counts of the two classes
         classes = np.arange(2)
     elif classes is True:
         tallies = [survey.tally for survey in filled if survey.n_observed]
-        classes = binary_classes(name, tallies)
-        n_events = count_events(tallies, classes[-1])
+        classes, is_ordered = classes_of(name, tallies), all(each.is_ordered for each in tallies)
+        n_events = count_events(tallies, classes[-1]) if len(classes) == 2 else None
     pair = None if classes is False else classes
     groups = _learn_groups([survey.groups for survey in filled if survey.groups])
     few = {name: [survey.few_values[name] for survey in filled] for name in filled[0].kinds}
@@ -152,6 +155,7 @@ def learn(
         {name: Digest.merge([survey.digests[name] for survey in filled]) for name in digested},
         {name: values for name, parts in few.items() if (values := pair_of(parts))},
         pair is not None and filled[0].is_wide,
+        is_ordered,
     )
 
 

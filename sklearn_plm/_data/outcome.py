@@ -27,7 +27,7 @@ from sklearn_plm._tables.table import Table, check_index, read_table
 from sklearn_plm._tables.text import check_labels, composed, declared_order, not_a_number
 from sklearn_plm._typing import Array
 
-_MOST_LABELS_SHOWN = 6
+_MOST_LABELS_SHOWN, _MOST_LABELS = 6, 100
 
 
 def read_outcome(
@@ -184,26 +184,28 @@ def distinct_labels(y: Column) -> Array:
         low, high = values.min(), values.max()
         is_binary = ((values == low) | (values == high)).all()
         values = np.array([low, high][: 1 + int(low < high)]) if is_binary else np.unique(values)
-    return y._replace(values=values[: None if y.levels else 4 * _MOST_LABELS_SHOWN]).labels()
+    return y._replace(values=values[: None if y.levels else _MOST_LABELS + 1]).labels()
 
 
 class Tally(NamedTuple):
     """One chunk's observed outcomes: their `distinct_labels`, and the rows with the last one.
 
-    `declared` holds the levels in order, if the user declared them.
+    `declared` holds the levels in order, if the user declared them, and `is_ordered` says whether
+    they were declared to run from low to high.
     """
 
     labels: Array
     n_rows: int
     n_last: int
     declared: tuple[Any, ...] | None
+    is_ordered: bool
 
     @classmethod
     def of(cls, y: Column) -> Tally:
         """Count outcomes, none of them missing."""
         n_last = np.count_nonzero(y.values == y.values.max()) if len(y.values) else 0
         declared = y.levels if y.kind == "category" else None
-        return cls(distinct_labels(y), len(y.values), int(n_last), declared)
+        return cls(distinct_labels(y), len(y.values), int(n_last), declared, y.is_ordered)
 
 
 def count_events(tallies: Sequence[Tally], event: Any) -> int:
@@ -214,8 +216,8 @@ def count_events(tallies: Sequence[Tally], event: Any) -> int:
     )
 
 
-def binary_classes(name: str, tallies: Sequence[Tally]) -> Array:
-    """Return the two classes, in the order that the user declared, or else sorted."""
+def classes_of(name: str, tallies: Sequence[Tally]) -> Array:
+    """Return the classes, in the order that the user declared, or else sorted."""
     labels = tallies[0].labels
     if labels.dtype == object:
         spellings = {composed(label): label for each in tallies for label in each.labels}
@@ -226,7 +228,7 @@ def binary_classes(name: str, tallies: Sequence[Tally]) -> Array:
         labels = np.array(listed, object if isinstance(listed[0], str) else None)
     elif len(tallies) > 1:
         labels = np.unique(np.concatenate([each.labels for each in tallies]))
-    if len(labels) == 2 and not (labels.dtype.kind == "f" and (labels % 1).any()):
+    if 2 <= len(labels) <= _MOST_LABELS and not (labels.dtype.kind == "f" and (labels % 1).any()):
         return labels
     shown = ", ".join(map(repr, labels[:_MOST_LABELS_SHOWN].tolist()))
     shown += ", ..." * (len(labels) > _MOST_LABELS_SHOWN)
@@ -234,10 +236,7 @@ def binary_classes(name: str, tallies: Sequence[Tally]) -> Array:
         raise ValueError(f"The outcome {name!r} has one class only, {shown}; two are needed.")
     if labels.dtype.kind == "f" and (labels % 1).any():
         raise ValueError(f"Unknown label type: continuous. The outcome {name!r} holds {shown}.")
-    raise ValueError(
-        f"Only binary classification is supported. The outcome {name!r} has more than two "
-        f"classes: {shown}."
-    )
+    raise ValueError(f"The outcome {name!r} has over {_MOST_LABELS} classes: {shown}.")
 
 
 def encode_outcome(y: Column, classes: Array | None) -> tuple[Array, Array | None]:
@@ -248,14 +247,17 @@ def encode_outcome(y: Column, classes: Array | None) -> tuple[Array, Array | Non
             raise not_a_number(y.name, y.levels)
         values = y.values.astype(float, copy=False)
     else:
-        pair = classes.tolist()
+        labels = classes.tolist()
         levels = [*map(composed, y.levels or ())]
-        codes = [[*levels, key].index(key) for key in map(composed, pair)] if levels else pair
-        is_known = (is_event := y.values == codes[1]) | (y.values == codes[0])
+        keys = [[*levels, key].index(key) for key in map(composed, labels)] if levels else labels
+        is_known = (is_second := y.values == keys[1]) | (y.values == keys[0])
+        values = is_second.astype(float)
+        for code, key in enumerate(keys[2:], 2):
+            is_known |= (is_class := y.values == key)
+            values[is_class] = code
         if not (is_known if missing is None else is_known | missing).all():
             label = observed(y.take(~is_known)).labels().tolist()[0]
-            raise ValueError(f"The outcome {y.name!r} holds {label!r}; the classes are {pair}.")
-        values = is_event.astype(float)
+            raise ValueError(f"The outcome {y.name!r} holds {label!r}; the classes are {labels}.")
     if missing is None:
         return values, None
     return np.where(missing, 0.0, values.T).T, ~missing

@@ -105,7 +105,7 @@ class Scenarios:
         )
         is_infinite = np.full(self.count, holds_infinite(fit, self.varying))
         for term in self.uniform.layout.linear if fit.is_infinite.any() else ():
-            own = np.isin(term.names, list(compress(fit.names, fit.is_infinite)))
+            own = np.isin(term.names, list(compress(fit.terms, fit.is_infinite)))
             is_infinite |= np.array(term.columns(self.fixed))[own].any(0)
         return labels, Estimates(means[:, 0], means[:, 1:], np.tile(is_infinite, len(labels)))
 
@@ -207,7 +207,7 @@ def natural_values(state: FittedState, name: str) -> tuple[Any, ...] | None:
 
 def holds_infinite(fit: Fit, part: Part) -> bool:
     """Whether some coefficient of the `part` has no finite estimate."""
-    infinite = {*compress(fit.names, fit.is_infinite), *fit.separating * (not fit.is_bias_reduced)}
+    infinite = {*compress(fit.terms, fit.is_infinite), *fit.separating * (not fit.is_bias_reduced)}
     return not infinite.isdisjoint(part.layout.names + part.layout.curve_labels)
 
 

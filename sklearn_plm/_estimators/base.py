@@ -33,6 +33,7 @@ from sklearn_plm._estimators.state import FittedState
 from sklearn_plm._formula.expressions import check_namespace
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm._numerics.threads import single_threaded_blas
@@ -90,6 +91,7 @@ class BaseModel(Estimator, ABC):
             prepared = prepare(inputs, recipe)
             if prepared.likelihood:
                 recipe = replace(recipe, likelihood=prepared.likelihood)
+            recipe = self._settled(recipe, prepared)
             sample, facts = self._weigh(inputs, recipe, prepared)
             layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
             fit = self._estimate(sample, layout, facts, recipe)
@@ -137,6 +139,10 @@ class BaseModel(Estimator, ABC):
     def _method(self) -> str:
         """Describe the estimation method, for the summary."""
 
+    def _settled(self, recipe: Recipe, prepared: Prepared) -> Recipe:
+        """Return the recipe with whatever depends on the rows."""
+        return recipe
+
     def _backend(self) -> Backend:
         return SplineBackend()
 
@@ -149,9 +155,10 @@ class BaseModel(Estimator, ABC):
         return None
 
     def _publish(self, fit: Fit, classes: Any) -> None:
-        has_intercept = fit.layout.has_intercept
-        self.coef_ = fit.coef[int(has_intercept) :].copy()
-        self.intercept_ = float(fit.coef[0]) if has_intercept else 0.0
+        self.coef_ = fit.coef[fit.slopes]
+        self.intercept_: Any = (
+            float(fit.coef[0]) if fit.reported.terms[:1] == ["Intercept"] else 0.0
+        )
         self.edf_, self.deviance_, self.aic_ = float(fit.edf), float(fit.deviance), float(fit.aic)
 
     def _check_parameters(self, groups: Any) -> None:
@@ -221,13 +228,14 @@ class BaseModel(Estimator, ABC):
         has_trials = learned.has_trials or (likelihood.has_classes and recipe.has_precisions)
         is_uneven = self.weight_type == "sampling" and sample.largest_weight > 1 + 1e-9
         is_complex = is_uneven or learned.n_groups or prepared.observed is not None
+        labels = [] if learned.classes is None else learned.classes.tolist()
         facts = Facts(
             estimator=type(self).__name__,
             formula=self.formula,
             outcome_code=recipe.outcome_code,
             method=self._method(),
             outcome=learned.outcome_name,
-            event=None if learned.classes is None else learned.classes.tolist()[1],
+            event=labels[1] if len(labels) == 2 else None,
             missing=self.missing,
             weight_type=None if inputs.sample_weight is None else self.weight_type,
             cov_type=resolve_cov_type(
@@ -257,6 +265,8 @@ class BaseModel(Estimator, ABC):
         """The labels that the outcome's codes stand for. Unlike `classes_`, the event is last."""
         if (classes := getattr(self, "classes_", None)) is None:
             return None
+        if isinstance(likelihood := self._fitted.fit.likelihood, Categorical):
+            return np.array(likelihood.labels, classes.dtype)
         return classes if classes[-1] == self._fitted.facts.event else classes[::-1]
 
     def _coded_outcome(self, X: Any, y: Any) -> Array:

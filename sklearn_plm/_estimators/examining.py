@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from sklearn_plm._checks.examination import Covariate, Examination, ExaminedRows
 from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._estimators.preparation import prepare
@@ -14,6 +16,7 @@ from sklearn_plm._estimators.state import Features, FittedState, predictor
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import distinct
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._terms.spline import SplineBackend, spline_counterparts
 from sklearn_plm._typing import Array
@@ -63,6 +66,7 @@ def examine(
         learned.n_groups,
         prepared.influences,
         _has_exposure(fit) or (has_rates and fit.likelihood.may_overdisperse),
+        fit.parameters,
     )
 
 
@@ -74,15 +78,23 @@ def exposure_columns(state: FittedState) -> set[str]:
 
 
 def fitted_value(fit: Fit, features: Features, size: int) -> Array:
-    """Return the predictor, less any log exposure."""
-    return _per_exposure(fit, features, predictor(fit, features, size))
+    """Return the predictor, less any log exposure. Of several, that of not the first class."""
+    return _per_exposure(fit, features, _predictors(fit, features, size))
+
+
+def _predictors(fit: Fit, features: Features, size: int) -> Array:
+    if not isinstance(fit.likelihood, Categorical):
+        return predictor(fit, features, size)
+    return fit.predictors(fit.layout.design(features, size), fit.layout.offset(features)).T
 
 
 def _has_exposure(fit: Fit) -> bool:
-    return bool(fit.layout.offsets) and fit.likelihood.link_name == "log"
+    return bool(fit.layout.offsets) and fit.likelihood.link.name == "log"
 
 
 def _per_exposure(fit: Fit, features: Features, values: Array) -> Array:
+    if values.ndim > 1:
+        return np.logaddexp.reduce(values, axis=1)
     return values - fit.layout.offset(features) if _has_exposure(fit) else values
 
 
@@ -92,6 +104,6 @@ def _covariate_factor(encoder: Encoder, name: str) -> Factor:
 
 
 def _with_predictor(rows: Rows, fit: Fit) -> ExaminedRows:
-    values = predictor(fit, rows.features, len(rows))
+    values = _predictors(fit, rows.features, len(rows))
     fitted = _per_exposure(fit, rows.features, values)
     return ExaminedRows(**vars(rows), predictor=values, fitted=fitted)

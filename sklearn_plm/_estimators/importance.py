@@ -65,7 +65,8 @@ def importances(state: FittedState) -> Array:
     held: dict[str, list[int]] = {name: [] for name in encoder.names}
     for own, span in zip(keys, layout.spans, strict=True):
         for name in columns_of(factors[key] for key in own if key):
-            held[name] += range(span.start, span.stop)
+            for first in range(0, fit.likelihood.n_predictors * layout.width, layout.width):
+                held[name] += range(first + span.start, first + span.stop)
     sizes = np.array([_distance(fit.raw_coef, covariance, held[name]) for name in encoder.names])
     return sizes / (sizes.sum() or 1.0)
 

@@ -1,4 +1,4 @@
-"""The partially linear model for a yes/no outcome."""
+"""The partially linear model for a yes/no outcome, or for more classes."""
 
 from __future__ import annotations
 
@@ -9,24 +9,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 
 from sklearn_plm._estimators import state
+from sklearn_plm._estimators.classes import (
+    for_each_class,
+    for_each_predictor,
+    with_classes,
+)
 from sklearn_plm._estimators.docstrings import documented
 from sklearn_plm._estimators.partially_linear import PartiallyLinearModel
+from sklearn_plm._estimators.recipe import Prepared, Recipe
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._likelihoods import Binomial, ExponentialFamily
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm._reports import tables
 from sklearn_plm._typing import Array
 
 
 @documented(
     """link : {"logit", "probit", "cloglog"}, default="logit"
-        The link between the probability and the predictor."""
+        The link between the probability and the predictor. Three or more classes with no order
+        need "logit".
+    ordinal : bool, default=False
+        Whether three or more classes run from low to high. If so, one predictor gives the odds of
+        being above each cut point, so a positive slope means higher classes. If not, each class
+        has its own log odds against the first. Text labels must come as an ordered categorical."""
 )
 class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
-    """Binary classifier with logit P = X'β + m(W), where the shape of m is unknown.
+    """Classifier with logit P = X'β + m(W), where the shape of m is unknown.
 
     Parameters
     ----------
@@ -34,9 +44,14 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-        The labels, sorted, as are the columns of `predict_proba`. Coefficients and effects are for
-        the probability of the second, or of the later one if the outcome declares its categories.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted, as are the columns of `predict_proba`. Tables follow the order that the
+        outcome declares, if it does. With two classes they are for the later one. With more and no
+        order, they are indexed by ``(class, term)``, and `coef_` and `intercept_` have a row for
+        each class but the first.
+    cut_points_ : ndarray of shape (n_classes - 1,)
+        With ``ordinal=True``, where the predictor makes the classes above as likely as those below,
+        under a symmetric link. They take the place of the intercept.
     {attributes}
 
     Examples
@@ -51,7 +66,14 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
 
     __module__ = "sklearn_plm"
     score = PartiallyLinearModel.score
+    predict_interval = for_each_class(PartiallyLinearModel.predict_interval)
+    marginal_effects = for_each_class(PartiallyLinearModel.marginal_effects, "term")
+    adjusted_means = for_each_class(PartiallyLinearModel.adjusted_means)
+    compare = for_each_class(PartiallyLinearModel.compare)
+    predict_terms = for_each_predictor(PartiallyLinearModel.predict_terms)
+    smooth_effect = for_each_predictor(PartiallyLinearModel.smooth_effect)
     link: str
+    ordinal: bool
 
     def __init__(
         self,
@@ -61,6 +83,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         namespace: dict[str, Any] | None = None,
         backend: str = "spline",
         link: str = "logit",
+        ordinal: bool = False,
         partial_out: bool = True,
         bias_reduction: bool | str = "auto",
         n_basis: int | str = "auto",
@@ -92,12 +115,12 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
             Positive where the second of `classes_` is the more likely. To make that so, the
             predictor changes sign if the model is for the first, and is shifted by -log(log 2)
-            under the cloglog link.
+            under the cloglog link. With more classes, the log odds of each against the first.
         """
-        return self._fitted.for_each_row(X, partial(_decisions, self._event))
+        return self._fitted.for_each_row(X, partial(_decisions, self._codes))
 
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class.
@@ -109,10 +132,10 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
 
         Returns
         -------
-        ndarray of shape (n_samples, 2)
+        ndarray of shape (n_samples, n_classes)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
-        return self._fitted.for_each_row(X, partial(_probabilities, self._event))
+        return self._fitted.for_each_row(X, partial(_probabilities, self._codes))
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of the probability of each class.
@@ -124,13 +147,13 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
 
         Returns
         -------
-        ndarray of shape (n_samples, 2)
+        ndarray of shape (n_samples, n_classes)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
         return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
-        """Return the more likely class.
+        """Return the most likely class.
 
         Parameters
         ----------
@@ -142,7 +165,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         ndarray of shape (n_samples,)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
-        return self._fitted.for_each_row(X, partial(_labels, self.classes_, self._event))
+        return self._fitted.for_each_row(X, partial(_labels, self.classes_, self._codes))
 
     def odds_ratios(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Return the odds ratio for one unit of each linear column.
@@ -159,7 +182,9 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
             odds they are.
         """
         self._require_logit()
-        table = tables.ratios(self.coef_table(confidence_level), "odds_ratio")
+        table = tables.ratios(
+            self.coef_table(confidence_level).iloc[self._fitted.fit.slopes], "odds_ratio"
+        )
         return table.rename_axis(columns=self._fitted.facts.target)
 
     def smooth_odds_ratios(
@@ -186,12 +211,12 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         return self._smooth_ratios("odds_ratio", term, at, reference, confidence_level, given)
 
     @property
-    def _event(self) -> int:
-        """The position in `classes_` of the class that the model is for."""
-        return int(self._fitted.facts.event == self.classes_[1])
+    def _codes(self) -> list[int]:
+        """The code of each of `classes_`."""
+        return self._classes.argsort().tolist()  # type: ignore[union-attr]
 
     def _require_logit(self) -> None:
-        if (link := self._fitted.fit.likelihood.link_name) != "logit":
+        if (link := self._fitted.fit.likelihood.link.name) != "logit":
             raise ValueError(
                 f'Odds ratios need link="logit", and this model has link="{link}". Use '
                 "compare or marginal_effects instead."
@@ -203,29 +228,41 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
 
     def _likelihood(self) -> ExponentialFamily:
         check_option("link", self.link, Binomial.links)
+        check_flag("ordinal", self.ordinal)
         return Binomial(self.link)
+
+    def _settled(self, recipe: Recipe, prepared: Prepared) -> Recipe:
+        return with_classes(recipe, prepared, bool(self.ordinal))
 
     def _publish(self, fit: Fit, classes: Any) -> None:
         super()._publish(fit, classes)
         self.classes_ = np.sort(classes)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-
-def _decisions(event: int, fit: Fit, features: state.Features, size: int) -> Array:
-    margins = state.predictor(fit, features, size) - fit.likelihood.link.forward(np.array(0.5))
-    return margins if event else -margins
+        if (count := fit.likelihood.n_predictors) > 1:
+            table = fit.coef.reshape(count, -1).copy()
+            self.intercept_, self.coef_ = table[:, 0], table[:, 1:]
+        elif fit.likelihood.n_parameters:
+            self.cut_points_ = np.delete(fit.coef, fit.slopes)
 
 
-def _probabilities(event: int, fit: Fit, features: state.Features, size: int) -> Array:
+def _decisions(codes: list[int], fit: Fit, features: state.Features, size: int) -> Array:
+    if len(codes) > 2:
+        logs = np.log(state.mean(fit, features, size))
+        return logs[:, codes] - logs[:, :1]
+    margins = state.predictor(fit, features, size) - fit.link.forward(np.array(0.5))
+    return margins if codes[1] else -margins
+
+
+def _probabilities(codes: list[int], fit: Fit, features: state.Features, size: int) -> Array:
+    if len(codes) > 2:
+        return state.mean(fit, features, size)[:, codes]
     probabilities = np.empty((size, 2))
-    probabilities[:, event] = mean = state.mean(fit, features, size)
-    probabilities[:, 1 - event] = 1 - mean
+    probabilities[:, codes[1]] = mean = state.mean(fit, features, size)
+    probabilities[:, codes[0]] = 1 - mean
     return probabilities
 
 
-def _labels(classes: Array, event: int, fit: Fit, features: state.Features, size: int) -> Array:
-    return classes[(_decisions(event, fit, features, size) > 0).astype(np.intp)]
+def _labels(
+    classes: Array, codes: list[int], fit: Fit, features: state.Features, size: int
+) -> Array:
+    decisions = _decisions(codes, fit, features, size)
+    return classes[decisions.argmax(1) if len(codes) > 2 else (decisions > 0).astype(np.intp)]

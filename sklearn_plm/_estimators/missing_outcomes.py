@@ -18,6 +18,7 @@ from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference import missing
 from sklearn_plm._inference.missing import Auxiliary
+from sklearn_plm._likelihoods import ExponentialFamily
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.resampling import N_FOLDS
 from sklearn_plm._numerics.rows import Rows, gather, in_chunks
@@ -49,6 +50,11 @@ def auxiliary_terms(table: Table, recipe: Recipe) -> Terms:
 
 def model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: bool) -> Prepared:
     """Reweight the observed rows, or give the others stand-ins, as the recipe says."""
+    if recipe.missing != "ipw" and learned.classes is not None and len(learned.classes) > 2:
+        raise ValueError(
+            f'missing="{recipe.missing}" needs a number to stand in for each missing outcome, and '
+            f'{learned.outcome_name!r} has {len(learned.classes)} classes. Use missing="ipw".'
+        )
 
     def layout_of(terms: Terms) -> Layout:
         terms = replace(terms, has_intercept=True)
@@ -75,6 +81,7 @@ def model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: b
         weighted = weighted.cached()
         return Prepared(learned, weighted, influences, weighted, kept)
     augment, layout = recipe.missing == "aipw", layout_of(recipe.terms.joined(auxiliary))
+    assert isinstance(recipe.likelihood, ExponentialFamily)
     outcome = missing.fit_outcome(rows, layout, recipe.likelihood, augment)
     augmented = (propensity, missing.augmentation(rows, outcome)) if augment else (None, None)
     filled = rows.map(missing.fill_outcomes, outcome, *augmented).cached()

@@ -28,7 +28,7 @@ from sklearn_plm._solver.separation import find_separation
 from sklearn_plm._solver.stages import solve
 from sklearn_plm._tables.table import Table
 from sklearn_plm._terms.kernel import KernelBackend
-from sklearn_plm._terms.layout import Layout
+from sklearn_plm._terms.layout import Layout, check_width
 from sklearn_plm._terms.neighbourhoods import KERNELS
 from sklearn_plm._terms.smooth import Backend
 from sklearn_plm._terms.spline import SplineBackend
@@ -200,6 +200,7 @@ class PartiallyLinearModel(ReportingModel):
         precision = 1.0
         if recipe.has_precisions or facts.n_trials:
             sample, precision = with_means(sample, likelihood)
+        check_width(likelihood.n_predictors * layout.width)
         problem = Problem(
             sample,
             layout,

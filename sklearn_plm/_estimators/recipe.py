@@ -9,7 +9,7 @@ from typing import Any
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._estimators.propensity import Propensity
 from sklearn_plm._formula.terms import Terms
-from sklearn_plm._likelihoods.exponential import ExponentialFamily
+from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._tables.table import Table
@@ -38,7 +38,7 @@ class Recipe:
 
     terms: Terms
     outcome_code: str | None
-    likelihood: ExponentialFamily
+    likelihood: Likelihood
     backend: Backend
     classes: Array | bool
     missing: str
@@ -70,4 +70,4 @@ class Prepared:
     influences: tuple[Array, ...] = ()
     observed: Partitions[Rows] | None = None
     propensity: Propensity | None = None
-    likelihood: ExponentialFamily | None = None
+    likelihood: Likelihood | None = None

@@ -111,7 +111,9 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
             The columns ``rate_ratio, lower, upper, pvalue``.
         """
         self._require_log()
-        table = tables.ratios(self.coef_table(confidence_level), "rate_ratio")
+        table = tables.ratios(
+            self.coef_table(confidence_level).iloc[self._fitted.fit.slopes], "rate_ratio"
+        )
         return table.rename_axis(columns=self._fitted.facts.target)
 
     def smooth_rate_ratios(
@@ -138,7 +140,7 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
         return self._smooth_ratios("rate_ratio", term, at, reference, confidence_level, given)
 
     def _require_log(self) -> None:
-        if (link := self._fitted.fit.likelihood.link_name) != "log":
+        if (link := self._fitted.fit.likelihood.link.name) != "log":
             raise ValueError(
                 f'Rate ratios need the log link, as with family="poisson", and this model has the '
                 f'{link} link. Use compare with scale="ratio" instead.'

@@ -12,6 +12,8 @@ from sklearn_plm._estimators import state
 from sklearn_plm._estimators.questions import AnsweringModel
 from sklearn_plm._inference.contrasts import Contrasts, limits_of
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods import ExponentialFamily
+from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.answers import warn_of_gaps
@@ -74,7 +76,7 @@ class ReportingModel(AnsweringModel):
         lower, upper = limits_of(estimate, shift, margin * np.sqrt(variance))
         limits = {"mean": estimate, "lower": lower, "upper": upper}
         return pd.DataFrame(
-            {name: fit.likelihood.link.mean(values) for name, values in limits.items()},
+            {name: fit.link.mean(values) for name, values in limits.items()},
             X.index if isinstance(X, pd.DataFrame) else None,
         )
 
@@ -98,11 +100,17 @@ class ReportingModel(AnsweringModel):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The residuals.
+            The residuals. With three or more classes, "response" and "pearson" have a column for
+            each of ``classes_``, and the others follow the order of the tables.
         """
         check_option("kind", kind, ("response", "pearson", "deviance", "quantile"))
         outcome, mean = self._outcome_and_mean(X, y)
         fit = self._state.fit
+        draws = np.random.default_rng([self._seed(), 1]).random(len(mean))
+        if isinstance(fit.likelihood, Categorical):
+            each = fit.likelihood.residuals(kind, outcome, mean.T, draws)
+            return each[self._classes.argsort()].T if each.ndim > 1 else each  # type: ignore[union-attr]
+        assert isinstance(fit.likelihood, ExponentialFamily)
         if kind == "response":
             return outcome - mean
         precisions = self._precisions(X, y, sample_weight)
@@ -111,7 +119,6 @@ class ReportingModel(AnsweringModel):
             return (outcome - mean) / np.sqrt(law.variance(mean))
         if kind == "deviance":
             return np.sign(outcome - mean) * np.sqrt(law.deviance(outcome, mean))
-        draws = np.random.default_rng([self._seed(), 1]).random(len(mean))
         return law.quantile_residuals(outcome, mean, fit.likelihood.known_scale or fit.scale, draws)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -133,6 +140,9 @@ class ReportingModel(AnsweringModel):
         """
         check_index(X=X, y=y, sample_weight=sample_weight)
         outcome, mean = self._outcome_and_mean(X, y)
+        if mean.ndim > 1:  # count the likeliest class as a yes, and any other as a no
+            is_right = np.where(np.isnan(outcome), np.nan, outcome == mean.argmax(1))
+            outcome, mean = is_right, mean.sum(1)
         known = ~np.isnan(outcome + mean)
         if not known.any():
             raise ValueError("No row has an observed outcome to score.")
@@ -170,8 +180,8 @@ class ReportingModel(AnsweringModel):
 
 def _predictor_and_uncertainty(fit: Fit, features: state.Features, size: int) -> Array:
     """Return columns of the linear predictor, and of its shift, error and degrees of freedom."""
-    rows = Contrasts(fit, fit.layout.design(features, size))
-    estimate = rows.gradients.dot(fit.raw_coef) + fit.layout.offset(features)
+    estimate, gradients = fit.linearised(features, size)
+    rows = Contrasts(fit, gradients)
     if len(fit.aliasing.combinations):
         estimate[~rows.is_estimable] = np.nan
     return np.column_stack([estimate, rows.shifts, rows.errors, rows.dof])

@@ -19,6 +19,8 @@ from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Aliasing, CurveFindings, Fit
 from sklearn_plm._inference.joint_tests import JointEvidence
 from sklearn_plm._inference.smooth_tests import Evidence
+from sklearn_plm._inference.views import predictor_views
+from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._reports.answers import undetermined
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._tables.table import is_dask
@@ -91,8 +93,9 @@ class FittedState:
         far = [name for basis in self.fit.layout.smooths for name in far_outside(basis, features)]
         n_guesses = 0
         if len(self.fit.aliasing.combinations):
-            rows = Contrasts(self.fit, self.fit.layout.design(features, size))
-            n_guesses = size - int(rows.is_estimable.sum())
+            design, parts = self.fit.layout.design(features, size), predictor_views(self.fit)
+            each = [Contrasts(part, design).is_estimable for part in parts.values()]
+            n_guesses = size - int(np.all(each, axis=0).sum())
         if complete is None:
             return values, far, n_guesses
         kind = float if values.dtype.kind in "fiu" else object
@@ -112,7 +115,10 @@ def predictor(fit: Fit, features: Features, size: int) -> Array:
 
 
 def mean(fit: Fit, features: Features, size: int) -> Array:
-    """Return the expected outcome."""
+    """Return the expected outcome, or a column for the chance of each of three or more classes."""
+    if isinstance(fit.likelihood, Categorical):
+        design, offset = fit.layout.design(features, size), fit.layout.offset(features)
+        return fit.likelihood.probabilities(fit.predictors(design, offset), fit.parameters).T
     return fit.likelihood.link.mean(predictor(fit, features, size))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, cycle
 
 import numpy as np
 
@@ -11,17 +11,17 @@ from sklearn_plm._inference.band_covariance import band_moments
 from sklearn_plm._inference.fit import Aliasing, CurveFindings, Fit
 from sklearn_plm._inference.joint_tests import JointEvidence
 from sklearn_plm._inference.profile import skewness_of
+from sklearn_plm._inference.reported import Reported, constant_places
 from sklearn_plm._inference.sandwich import Sandwich, sandwich_of
 from sklearn_plm._inference.smooth_tests import Evidence, curve_tests
 from sklearn_plm._inference.support import Support
 from sklearn_plm._inference.uncertainty import Uncertainty
 from sklearn_plm._likelihoods import ExponentialFamily
-from sklearn_plm._likelihoods.likelihood import Batch
+from sklearn_plm._likelihoods.likelihood import Batch, Likelihood
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.linalg import solve
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._solver.dispersion import dispersion_of, is_scale_estimated
-from sklearn_plm._solver.meat import scores_at
 from sklearn_plm._solver.partialling import unexplained_by
 from sklearn_plm._solver.penalised import PenalisedFit
 from sklearn_plm._solver.roughest import roughest_penalty
@@ -38,8 +38,9 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
     """Report a `solution`, with the model's own covariance or a sandwich."""
     first, last = solution.penalised, solution.targeting
     problem, coordinates, gram = first.problem, first.coordinates, first.point.expansion.gram
-    sample, likelihood, readout = problem.sample, problem.likelihood, coordinates.readout
-    assert isinstance(likelihood, ExponentialFamily)
+    sample, likelihood = problem.sample, problem.likelihood
+    reported = Reported.of(problem.layout, likelihood)
+    readout = reported.arrange(coordinates.readout)
     influence, rigid = solution.linearised[0], slice(coordinates.n_rigid)
     leverages = (influence * gram).sum(1)
     edf = float(leverages.sum())
@@ -56,8 +57,8 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
     dof = sample.design_dof if sample.n_groups else dof
     support = sandwich and sandwich.support
 
-    coef = readout @ last.coef[rigid]
-    coef[0] += coordinates.origin[0]
+    null = coordinates.origin[constant_places(problem.layout, likelihood)]
+    origin = reported.arrange(np.append(null, np.zeros(coordinates.n_slopes)))
     n_parameters = edf
     if sandwich and (sample.is_complex or not likelihood.has_scale):
         n_parameters = np.vdot(influence, meat) / scale  # Takeuchi's count
@@ -70,9 +71,9 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
         raw_coef=solution.raw,
         raw_covariance=raw_covariance,
         whitening=None,
-        coef=coef,
+        coef=origin + readout @ last.coef[rigid],
         covariance=uncertainty.of_combinations(readout),
-        aliasing=_aliasing(first),
+        aliasing=_aliasing(first, reported, readout),
         separated=separated,
         separating=_separating(first, separation) if separation else (),
         dof=dof,
@@ -81,11 +82,11 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
         deviance=deviance * unit,
         aic=misfit + 2 * (n_parameters + (len(likelihood.free_shape) or likelihood.has_scale)),
         curves=_curve_findings(
-            solution, leverages, _evidence(solution, meat, support, roughest, dof), coef
+            solution, leverages, _evidence(solution, meat, support, roughest, dof), readout, origin
         ),
         n_iter=first.n_iter,
         converged=first.converged and last.converged,
-        skewness=skewness_of(first, bool(separation and separation.is_complete))
+        skewness=skewness_of(first, readout, bool(separation and separation.is_complete))
         if problem.reduces_bias
         else None,
         offset_misfit=_offset_misfit(solution, likelihood, constants[0]),
@@ -101,12 +102,13 @@ def _sandwich(solution: Solution, cov_type: str, edf: float, scale: float) -> Sa
     problem, coordinates = first.problem, first.coordinates
     likelihood, about = problem.likelihood, coordinates.raw(first.last_pass.coef)
     # Leverages take the working weights that the inverse has, so that none exceeds one.
-    scores = problem.batches.map(scores_at, likelihood, solution.raw, about)
+    scores = problem.batches.map(likelihood.scores, solution.raw, about)
     inverse = coordinates.expand(first.objective.inverse)
     options = cov_type, scale, not likelihood.has_scale
     meat, support = sandwich_of(problem, scores, inverse, edf, *options)
     meat = coordinates.reduce(meat)
-    if not likelihood.is_newton:  # so that the bread is the observed information
+    if isinstance(likelihood, ExponentialFamily) and not likelihood.is_newton:
+        # The bread must be the observed information.
         excess = coordinates.reduce(
             problem.batches.sum(_excess_curvature, likelihood, solution.raw)
         )
@@ -138,17 +140,18 @@ def _excess_curvature(batch: Batch, likelihood: ExponentialFamily, raw: Array) -
     return batch.design.cross(batch.design, excess)
 
 
-def _aliasing(fit: PenalisedFit) -> Aliasing:
+def _aliasing(fit: PenalisedFit, reported: Reported, readout: Array) -> Aliasing:
     """Say which reported coefficients and curves have no estimate of their own."""
     coordinates, combinations = fit.coordinates, fit.coordinates.combinations
-    curves = zip(fit.problem.layout.curve_labels, coordinates.spans, strict=True)
-    n_curve_columns = sum(term.size for term in fit.problem.layout.penalised)
+    curves = zip(cycle(fit.problem.layout.curve_labels), coordinates.spans)
+    labels = [label for label, span in curves if any(each[span].any() for each in combinations)]
+    is_curve = np.arange(len(coordinates.roughness)) >= coordinates.n_rigid
     return Aliasing.of(
-        coordinates.readout,
+        readout,
         combinations,
-        [slope + 1 for slope in coordinates.dropped],
-        [label for label, span in curves if any(each[span].any() for each in combinations)],
-        coordinates.transform[-n_curve_columns:] if n_curve_columns and combinations else None,
+        reported.slopes[list(coordinates.dropped)].tolist(),
+        list(dict.fromkeys(labels)),
+        coordinates.transform * is_curve if combinations and coordinates.spans else None,
         len(fit.problem.determined),
     )
 
@@ -163,7 +166,9 @@ def _separating(fit: PenalisedFit, separation: Separation) -> tuple[str, ...]:
     if separation.is_complete:
         sizes = np.array([coef[span] @ fit.start.gram[span, span] @ coef[span] for span in spans])
         is_blamed &= sizes > 0.05 * sizes.max(initial=0)
-    return tuple(compress(layout.names + layout.curve_labels, is_blamed))
+    count = fit.problem.likelihood.n_predictors
+    names = layout.names * count + layout.curve_labels * count
+    return tuple(dict.fromkeys(compress(names, is_blamed)))
 
 
 def _evidence(
@@ -186,7 +191,11 @@ def _evidence(
 
 
 def _curve_findings(
-    solution: Solution, leverages: Array, evidence: Deferred[Evidence], reported: Array
+    solution: Solution,
+    leverages: Array,
+    evidence: Deferred[Evidence],
+    readout: Array,
+    origin: Array,
 ) -> CurveFindings:
     first, p = solution.penalised, solution.penalised.coordinates.n_slopes
     objective, spans = first.objective, first.coordinates.spans
@@ -195,9 +204,9 @@ def _curve_findings(
     else:  # under the outcome's smoothing, the inverse holds what is left of each column
         left = objective.inverse[:, :p] @ np.linalg.pinv(objective.inverse[:p, :p], hermitian=True)
         unexplained = unexplained_by(first, left) if spans else np.ones(p)
-    terms = layout, coordinates, _ = first.problem.layout, first.coordinates, first.penalties
-    origin = reported - coordinates.readout @ solution.targeting.coef[: coordinates.n_rigid]
-    joint = Deferred(lambda: JointEvidence.of(evidence.value, *terms, origin))
+    layout, count = first.problem.layout, first.problem.likelihood.n_predictors
+    terms = replace(layout, penalised=layout.penalised * count), first.coordinates, first.penalties
+    joint = Deferred(lambda: JointEvidence.of(evidence.value, *terms, readout, origin))
     return CurveFindings(
         parameters=np.concatenate([[], *objective.smoothing]),
         edf=np.array([leverages[span].sum() for span in spans]),
@@ -208,9 +217,9 @@ def _curve_findings(
     )
 
 
-def _offset_misfit(solution: Solution, likelihood: ExponentialFamily, constant: float) -> float:
+def _offset_misfit(solution: Solution, likelihood: Likelihood, constant: float) -> float:
     problem, last = solution.penalised.problem, solution.targeting
-    if not problem.layout.offsets:
+    if not (problem.layout.offsets and isinstance(likelihood, ExponentialFamily)):
         return 0.0
     level = likelihood.start(problem.sample.mean_outcome)[0]
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sklearn_plm._inference.reported import Reported, constant_places
 from sklearn_plm._inference.support import Support
-from sklearn_plm._likelihoods.exponential import ExponentialFamily
+from sklearn_plm._likelihoods.categorical import Categorical
+from sklearn_plm._likelihoods.likelihood import Likelihood
+from sklearn_plm._likelihoods.links import LINKS, Link
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import solve
@@ -133,12 +136,12 @@ class Fit:
     Attributes
     ----------
     raw_coef, raw_covariance : array, Deferred array
-        For the columns of `layout`.
+        For the columns of `layout` in each predictor, and then the likelihood's own parameters.
     whitening : array or None
         If given, `raw_covariance` is for the design times this matrix, which keeps the digits
         of an ill-conditioned one.
     coef, covariance : array
-        For the intercept, if any, and the linear columns as the user named them.
+        For the constants, and the linear columns as the user named them: see `Reported`.
     separated : bool array
         Which of those have no finite maximum of the likelihood.
     separating : tuple of str
@@ -158,10 +161,12 @@ class Fit:
         From `raw_coef` to the centre of the intervals, which is a rougher fit.
     variance_pvalue : float
         For errors of one variance, if the covariance assumes that.
+    focus : int or None
+        Of three or more classes, the one whose chance counts as the mean.
     """
 
     layout: Layout
-    likelihood: ExponentialFamily
+    likelihood: Likelihood
     raw_coef: Array
     raw_covariance: Deferred[Array]
     whitening: Array | None
@@ -183,11 +188,33 @@ class Fit:
     support: Deferred[Support] | None = None
     raw_shift: Deferred[Array] | None = None
     variance_pvalue: float = np.nan
+    focus: int | None = None
+
+    @cached_property
+    def reported(self) -> Reported:
+        """What the entries of `coef` are."""
+        return Reported.of(self.layout, self.likelihood)
 
     @property
     def names(self) -> list[str]:
-        """The names of the entries of `coef`."""
-        return ["Intercept"] * self.layout.has_intercept + self.layout.names
+        """Their names, which begin with the class if there are several predictors."""
+        prefixes = [f"{label}:" for label in self.likelihood.predictor_labels] or [""]
+        return [prefix + term for prefix in prefixes for term in self.reported.terms]
+
+    @property
+    def terms(self) -> list[str]:
+        """Their names without the class."""
+        return self.reported.terms * self.likelihood.n_predictors
+
+    @property
+    def slopes(self) -> Array:
+        """The positions of the slopes among them."""
+        return self.reported.slopes
+
+    @property
+    def link(self) -> Link:
+        """The link between the mean and what `linearised` gives."""
+        return self.likelihood.link if self.focus is None else LINKS["logit"]
 
     @property
     def is_bias_reduced(self) -> bool:
@@ -199,32 +226,71 @@ class Fit:
         """Which entries of `coef` only mark where the iteration stopped."""
         return self.separated & (not self.is_bias_reduced)
 
+    def _across_predictors(self, intercept: Array, slopes: Array) -> Array:
+        """Lay out rows for one predictor's raw coefficients, for all constants and all slopes."""
+        each, constants = np.eye(self.likelihood.n_predictors), self._constant_places
+        rows = np.zeros((len(constants) + len(each) * len(slopes), len(self.raw_coef)))
+        rows[range(len(constants)), constants] = 1.0
+        stop = len(each) * self.layout.width
+        rows[: len(each) * bool(constants), :stop] += np.kron(each, intercept)
+        rows[len(constants) :, :stop] = np.kron(each, slopes)
+        return rows
+
+    @property
+    def _constant_places(self) -> list[int]:
+        return constant_places(self.layout, self.likelihood)
+
     @cached_property
     def _to_raw(self) -> Array:
         """The map from `coef` to the raw coefficients."""
         slopes, centres = self.layout.slope_map()
-        if not self.layout.has_intercept:
-            return slopes
-        slopes[0] = centres
-        return np.hstack([np.eye(len(slopes), 1), slopes])
+        slopes[0] += centres * self.layout.has_intercept
+        rows = self._across_predictors(np.zeros(len(slopes)), slopes.T)
+        return rows.T @ self.reported.restore(np.eye(len(self.coef)))
 
     @cached_property
     def readout(self) -> Array:
         """The gradient of each entry of `coef` by the raw coefficients."""
         slopes, centres = self.layout.slope_map()
         rows = solve(slopes.T @ slopes, slopes.T)
-        if not self.layout.has_intercept:
-            return rows
-        return np.vstack([np.eye(1, len(slopes)) - centres @ rows, rows])
+        return self.reported.arrange(self._across_predictors(-centres @ rows, rows))
 
     @cached_property
     def invisible(self) -> Array:
         """The `Aliasing.combinations`, in the raw coefficients."""
+        if not len(self.aliasing.combinations):
+            return np.empty((0, len(self.raw_coef)))
         reported, curves = np.hsplit(self.aliasing.combinations, [len(self.coef)])
         raw = reported @ self._to_raw.T
         raw *= abs(raw) > 1e-9 * (abs(reported) @ abs(self._to_raw).T)
         raw[:, raw.shape[1] - curves.shape[1] :] += curves
         return raw
+
+    @property
+    def parameters(self) -> Array:
+        """The likelihood's own, as it takes them."""
+        return self.raw_coef[self.likelihood.n_predictors * self.layout.width :]
+
+    def predictors(self, design: DesignMatrix, offset: Array | float) -> Array:
+        """Return a row for each predictor."""
+        each = self.raw_coef[: self.likelihood.n_predictors * design.width]
+        return np.array([design.dot(own) + offset for own in each.reshape(-1, design.width)])
+
+    def linearised(self, features: Mapping[str, Array], size: int) -> tuple[Array, DesignMatrix]:
+        """Return each row's mean on the scale of the `link`, and its raw gradient."""
+        return self.linearised_at(self.layout.design(features, size), self.layout.offset(features))
+
+    def linearised_at(
+        self, design: DesignMatrix, offset: Array | float
+    ) -> tuple[Array, DesignMatrix]:
+        """Do so for the rows of a `design`."""
+        if self.focus is None:
+            return design.dot(self.raw_coef) + offset, design
+        assert isinstance(self.likelihood, Categorical)
+        predictors = self.predictors(design, offset)
+        log_odds, local = self.likelihood.log_odds(predictors, self.parameters, self.focus)
+        codes = np.full(len(log_odds), self.focus)
+        return log_odds, self.likelihood.gradients(design, codes, local)
 
     def standard_errors(self, whitened: DesignMatrix) -> Array:
         """Return the standard error of each row times the coefficients of `raw_covariance`."""

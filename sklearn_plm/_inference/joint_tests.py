@@ -45,10 +45,11 @@ class JointEvidence:
         layout: Layout,
         coordinates: Coordinates,
         penalties: Penalties,
+        readout: Array,
         origin: Array,
     ) -> JointEvidence:
         """Refit all the other coefficients under their penalties, and forget them."""
-        readout, spans = coordinates.readout, coordinates.spans
+        spans = coordinates.spans
         are_smooths = cycle(isinstance(t, Smooth) for t in layout.penalised for _ in t.labels)
         curves = zip(spans, _smoothest_first(penalties, spans), are_smooths, strict=False)
         places = [

@@ -14,6 +14,7 @@ import numpy as np
 
 from sklearn_plm._compiled.jit import jit
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._likelihoods.links import LINKS, bounded
 from sklearn_plm._numerics.clusters import ClusterTotals
 from sklearn_plm._numerics.design_matrix import DesignMatrix
@@ -36,9 +37,16 @@ def expected(fit: Fit, predictors: Array) -> tuple[Array, Array]:
 
     This is all that adjusted means and marginal effects know of the outcome's law.
     """
-    result = np.empty((2, predictors.shape[1]))
-    _inverter(fit.likelihood.link.name)(predictors[0], result)
-    return result[0], result[1:]
+    size, law = predictors.shape[1], fit.likelihood
+    result, invert = np.empty((2, size)), _inverter(fit.link.name)
+    if fit.focus is None:
+        invert(predictors[0], result)
+        return result[0], result[1:]
+    assert isinstance(law, Categorical)
+    log_odds, local = law.log_odds(predictors, fit.parameters, fit.focus)
+    invert(log_odds, result)
+    ones, codes = DesignMatrix.from_dense(np.ones((1, size))), np.full(size, fit.focus)
+    return result[0], law.gradients(ones, codes, local * result[1]).to_dense()
 
 
 @cache

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from sklearn_plm._likelihoods import ExponentialFamily
 from sklearn_plm._solver.newton import point_at
 from sklearn_plm._solver.penalised import PenalisedFit
 from sklearn_plm._typing import Array
@@ -20,17 +19,16 @@ _NOTABLE_SKEWNESS = 0.5
 _FAR = 5.0
 
 
-def skewness_of(fit: PenalisedFit, is_completely_separated: bool) -> Array:
-    """Return γ for each row of `Coordinates.readout`, or zero where it is slight."""
+def skewness_of(fit: PenalisedFit, readout: Array, is_completely_separated: bool) -> Array:
+    """Return γ for each row of the `readout`, or zero where it is slight."""
     problem, coordinates, objective = fit.problem, fit.coordinates, fit.objective
-    assert isinstance(problem.likelihood, ExponentialFamily)
-    readout, scale, coef = coordinates.readout, objective.dispersion.of_rows, fit.point.coef
+    scale, coef = objective.dispersion.of_rows, fit.point.coef
     skewness = np.zeros(len(readout))
     if objective.firth is None:
         return skewness
     # Along each line, one coefficient moves by its standard error and the others follow it.
-    lines = readout @ objective.inverse[: len(readout)]
-    variances = (lines[:, : len(readout)] * readout).sum(1)
+    lines = readout @ objective.inverse[: coordinates.n_rigid]
+    variances = (lines[:, : coordinates.n_rigid] * readout).sum(1)
     lines *= np.sqrt(scale / np.where(variances > 0, variances, np.inf))[:, None]
     # The adjustment moves a coefficient by γ/2 on its own account, so few need a pass.
     matrix, tilt = objective.firth.added

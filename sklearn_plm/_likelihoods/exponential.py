@@ -11,17 +11,20 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from sklearn_plm._compiled.jit import jit
-from sklearn_plm._likelihoods.likelihood import Batch, Expansion, Likelihood
+from sklearn_plm._likelihoods.likelihood import (
+    SLIGHT_LEVERAGE,
+    STILL,
+    Batch,
+    Expansion,
+    Likelihood,
+    Scores,
+)
 from sklearn_plm._likelihoods.links import LINKS, Link, bounded
 from sklearn_plm._likelihoods.precision import Averages, PreciseRows, Rates, normal_scores
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
 
-# Below this leverage, the curvature of Firth's adjustment is not worth its cross-products.
-_SLIGHT_LEVERAGE = 0.05
-# A predictor that moves less than this stands still.
-_STILL = 1e-3
 _MOST_OF_THE_WAY = 2 / 3
 # A move that is less than half of any row's working residual, if that row can be separated.
 _SHORT = 0.05
@@ -146,7 +149,6 @@ class ExponentialFamily(Likelihood):
 
     @property
     def link(self) -> Link:
-        """The link function."""
         return LINKS[self.link_name]
 
     @property
@@ -190,6 +192,12 @@ class ExponentialFamily(Likelihood):
         gram, projected = batch.design.normal_equations(weights, score[None])
         return Expansion(gram, projected[0], loss, moments)
 
+    def scores(self, batch: Batch, raw: Array, about: Array | None = None) -> Scores:
+        _, information, gain, score, *_ = self.working_at(batch, raw)
+        if about is not None and not self.is_quadratic:
+            information = self.working_at(batch, about).weights
+        return Scores(batch.rows, batch.design, score, information, gain)
+
     def first_expansion(self, batch: Batch, null: Array) -> Expansion:
         """Linearise about means near the outcomes. From the null fit, a rare level overshoots."""
         rows, predictor = batch.rows, null[0] if batch.offset is None else null[0] + batch.offset
@@ -215,13 +223,12 @@ class ExponentialFamily(Likelihood):
         halves = design.quadratic_form(inverse / 2) * working.weights
         halves *= predictor == bounded(predictor, self.link.bounds)  # past them, w stands still
         tilt, bend = self._log_weight_derivatives(law, predictor, working.mean)
-        if 2 * (halves / batch.rows.cases).max(initial=0) < _SLIGHT_LEVERAGE:
+        if 2 * (halves / batch.rows.cases).max(initial=0) < SLIGHT_LEVERAGE:
             return None, design.project((halves * tilt)[None])[0]
         gram, projected = design.normal_equations(halves * bend, (halves * tilt)[None])
         return gram, projected[0]
 
     def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
-        """Return the rate at which the information along each of `lines` grows along it."""
         predictor, law = batch.predictor(raw), self.on(batch.rows)
         working = law.working(predictor, batch.rows.y, batch.rows.weights)
         rates = working.weights * self._log_weight_derivatives(law, predictor, working.mean)[0]
@@ -238,7 +245,7 @@ class ExponentialFamily(Likelihood):
     def escape(self, batch: Batch, raw: Array, step: Array) -> Array:
         moves = batch.design.dot(step)
         gains, sizes = moves * self.recession(batch.rows.y), abs(moves)
-        n_losing = np.count_nonzero((sizes > _STILL) & (gains <= 0) & (batch.rows.weights > 0))
+        n_losing = np.count_nonzero((sizes > STILL) & (gains <= 0) & (batch.rows.weights > 0))
         if sizes.max(initial=0) < _SHORT:
             return np.array([0, n_losing])
         working = self.working_at(batch, raw)

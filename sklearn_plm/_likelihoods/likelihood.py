@@ -8,10 +8,16 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from sklearn_plm._likelihoods.links import LINKS, Link
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
+
+# Below this leverage, the curvature of Firth's adjustment is not worth its cross-products.
+SLIGHT_LEVERAGE = 0.05
+# A predictor that moves less than this stands still.
+STILL = 1e-3
 
 
 class Batch(NamedTuple):
@@ -65,6 +71,33 @@ class Coordinate(NamedTuple):
     highest: float
 
 
+class Scores(NamedTuple):
+    """All that a sandwich needs from a chunk of rows, with their prior weights included.
+
+    An outcome that informs several directions is split into uncorrelated parts. All the rows then
+    come once for each part.
+
+    Attributes
+    ----------
+    score, information : array
+        The derivative of the log likelihood along the row of `design`, and its fall.
+    gain : array
+        The derivative of `score` by the outcome, with one entry for each outcome.
+    """
+
+    rows: Rows
+    design: DesignMatrix
+    score: Array
+    information: Array
+    gain: Array
+
+    def joined(self, inflation: Array | float) -> Scores:
+        """Add up each outcome's parts, times `inflation`, into one row whose score is one."""
+        size = len(self.gain)
+        design = self.design.scaled(self.score * inflation).folded(len(self.rows) // size)
+        return Scores(self.rows.take(slice(size)), design, np.ones(size), np.ones(size), self.gain)
+
+
 @dataclass(frozen=True)
 class Likelihood(ABC):
     """The law of an outcome, given one or several predictors and any parameters of its own.
@@ -83,6 +116,8 @@ class Likelihood(ABC):
         Whether the law has a scale, which is estimated from the residuals.
     may_overdisperse : bool
         Whether data often vary more than the law allows, so that a scale is estimated anyway.
+    is_jeffreys : bool
+        Whether the `adjustment` is the slope of half the information's log determinant.
     is_newton, is_quadratic : bool
         Whether `Expansion.gram` is the loss's own curvature, and whether that is constant.
     """
@@ -92,6 +127,22 @@ class Likelihood(ABC):
     has_classes: ClassVar[bool] = False
     has_scale: ClassVar[bool] = False
     may_overdisperse: ClassVar[bool] = False
+    is_jeffreys: ClassVar[bool] = True
+
+    @property
+    def link(self) -> Link:
+        """The link between the mean, or whatever else is predicted, and the predictor."""
+        return LINKS["identity"]
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What the exponential of a slope is, if anything."""
+        return {"logit": "Odds ratio", "log": "Rate ratio"}.get(self.link.name)
+
+    @property
+    def predictor_labels(self) -> tuple[Any, ...]:
+        """The class that each predictor is for, if there are several."""
+        return ()
 
     @property
     def n_predictors(self) -> int:
@@ -150,6 +201,11 @@ class Likelihood(ABC):
         """Return what has this law's methods for outcomes of the `rows`' precisions."""
         return self
 
+    def reported_constants(self) -> tuple[list[str], Array]:
+        """Name a predictor's constants in tables, and map the intercepts and parameters to all."""
+        count = self.n_predictors
+        return ["Intercept"], np.eye(count, count + self.n_parameters)
+
     def is_impossible(self, y: Array) -> Array | bool:
         """Flag the outcomes that the law cannot give."""
         return False
@@ -163,8 +219,8 @@ class Likelihood(ABC):
         total, weight = offsets.sum(lambda pair: (pair[0] @ pair[1], pair[1].sum()))
         return total / weight
 
-    def information(self, mean_outcome: float) -> float:
-        """Return about how much one row tells of a predictor, in that model."""
+    def information(self, mean_outcome: float) -> Array | float:
+        """Return about how much one row tells of each predictor, in that model."""
         return 1.0
 
     def constants(self, y: Array, weights: Array) -> Array:
@@ -179,6 +235,10 @@ class Likelihood(ABC):
     def expansion(self, batch: Batch, raw: Array) -> Expansion:
         """Expand the rows' loss about `raw`. With several predictors, `expansion_of` helps."""
 
+    def scores(self, batch: Batch, raw: Array, about: Array | None = None) -> Scores:
+        """Return the scores at `raw`, with the information there or at the coefficients `about`."""
+        raise ValueError(f'A {self.name} outcome has no sandwich. Use cov_type="model".')
+
     def first_expansion(self, batch: Batch, null: Array) -> Expansion:
         """Return sums whose scoring step, from the `null` fit with no terms, is a good start."""
         return self.expansion(batch, null)
@@ -186,6 +246,10 @@ class Likelihood(ABC):
     def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
         """Return what Firth's adjustment adds to the gram, if anything, and to the score."""
         raise ValueError(f"bias_reduction is not available for a {self.name} outcome.")
+
+    def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
+        """Return the rate at which the information along each of `lines` grows along it."""
+        return np.zeros(len(lines))
 
     def escape(self, batch: Batch, raw: Array, step: Array) -> Array:
         """Judge a scoring step for `find_separation`, by two counts of rows.
@@ -217,7 +281,13 @@ def expansion_of(
         later = [left.cross(designs[j], information[i, j]) for j in range(i, len(designs))]
         blocks.append([row[i].T for row in blocks] + later)
     score = [design.project(own[None])[0] for design, own in zip(designs, scores, strict=True)]
-    prior, cases, first = batch.rows.weights, batch.rows.cases, information[0, 0]
-    squares = scores[0] ** 2 / np.where(prior > 0, prior, 1)
-    moments = np.sum([squares, squares * prior / cases, first, first**2 / cases], axis=1)
+    count = likelihood.n_predictors
+    moments = moments_of(batch.rows, scores[:count], information.diagonal().T[:count])
     return Expansion(np.block(blocks), np.concatenate(score), loss, moments)
+
+
+def moments_of(rows: Rows, scores: Array, information: Array) -> Array:
+    """Return `Expansion.moments`, from a row of scores and of information for each predictor."""
+    squares, total = (scores * scores).sum(0), information.sum(0)
+    per_weight = squares / np.where(rows.weights > 0, rows.weights, 1)
+    return np.sum([per_weight, squares / rows.cases, total, total**2 / rows.cases], axis=1)

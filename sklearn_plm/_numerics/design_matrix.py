@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -60,6 +60,34 @@ class DesignMatrix:
         result = np.empty(self.dense.shape[1])
         multiply(self.dense, self.starts, self.values, padded, result)
         return result
+
+    def take(self, index: Array) -> DesignMatrix:
+        """Return some of the rows."""
+        parts = (each.take(index, axis=1) for each in (self.dense, self.starts, self.values))
+        return DesignMatrix(*parts, self.n_sparse)  # type: ignore[call-arg, arg-type]
+
+    def scaled(self, factors: Array) -> DesignMatrix:
+        """Multiply each row by its factor."""
+        return replace(self, dense=self.dense * factors, values=self.values * factors[:, None])
+
+    def beside(self, other: DesignMatrix) -> DesignMatrix:
+        """Append the columns of `other`. After a sparse column, its dense ones become runs."""
+        if not self.n_sparse:
+            return replace(other, dense=np.vstack([self.dense, other.dense]))
+        (count, n_rows), first = other.dense.shape, self.n_sparse
+        firsts = np.arange(first, first + count, RUN, dtype=np.uint32)[:, None]
+        runs = np.pad(other.dense, [(0, -count % RUN), (0, 0)]).reshape(len(firsts), RUN, n_rows)
+        starts = self.starts, firsts.repeat(n_rows, 1), other.starts + np.uint32(first + count)
+        values = np.concatenate([self.values, runs.transpose(0, 2, 1), other.values])
+        values = np.ascontiguousarray(values)
+        return DesignMatrix(self.dense, np.vstack(starts), values, first + other.width)
+
+    def folded(self, count: int) -> DesignMatrix:
+        """Add up `count` equal stretches of rows, whose runs start in the same columns."""
+        size = self.dense.shape[1] // count
+        dense = self.dense.reshape(len(self.dense), count, size).sum(1)
+        values = self.values.reshape(len(self.values), count, size, RUN).sum(1)
+        return DesignMatrix(dense, self.starts[:, :size].copy(), values, self.n_sparse)
 
     def times(self, matrix: Array) -> DesignMatrix:
         """Return ``D @ matrix``, with dense columns."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._inference.views import predictor_views
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._reports.summary import first_few
 from sklearn_plm._reports.tables import each_coefficient
@@ -64,7 +65,7 @@ def wrong_offset(fit: Fit) -> str | None:
     """Name an offset that the outcome contradicts."""
     if fit.offset_misfit <= 2:
         return None
-    hint = " An exposure enters as offset(np.log(exposure))." * (fit.likelihood.link_name == "log")
+    hint = " An exposure enters as offset(np.log(exposure))." * (fit.likelihood.link.name == "log")
     return (
         f"With its offset, the model has {fit.offset_misfit:.3g} times the deviance of a constant "
         f"with none, so the offset is likely on the wrong scale.{hint}"
@@ -75,7 +76,10 @@ def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
     """Return everything that needs attention."""
     found = [collinearity(fit, facts), separation(fit), non_convergence(fit), wrong_offset(fit)]
     if fit.curves is not None and not fit.is_infinite.all():
-        found += [*_curves(fit, facts), _nearly_determined(fit)]
+        for label, part in predictor_views(fit).items():
+            prefix = "" if label is None else f"For the class {label!r}, "
+            found += [prefix + note for note in _curves(part, facts)]
+        found.append(_nearly_determined(fit))
     return tuple(filter(None, [*found, *_variances(fit, facts), *_sampling(fit, facts)]))
 
 
@@ -133,10 +137,10 @@ def _variances(fit: Fit, facts: Facts) -> Iterator[str]:
 
 def _nearly_determined(fit: Fit) -> str | None:
     assert fit.curves is not None
-    flags = (fit.curves.unexplained < 0.1) & ~fit.aliasing.involved[1:] & ~fit.separated[1:]
+    flags = (fit.curves.unexplained < 0.1) & ~(fit.aliasing.involved | fit.separated)[fit.slopes]
     if not flags.any():
         return None
-    names = _listed(np.array(fit.layout.names, object)[flags])
+    names = _listed(np.array(fit.names, object)[fit.slopes][flags])
     return (
         f"The smooth covariates nearly determine {names}: they explain over 90% of the variation, "
         "so the slope rests on the little that is left."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_plm._checks.examination import Members
-from sklearn_plm._checks.findings import Findings, blamed_block, smallest
+from sklearn_plm._checks.findings import PROPORTIONAL_ODDS, Findings, blamed_block, smallest
 from sklearn_plm._reports.summary import Summary, first_few
 from sklearn_plm._typing import Array
 
@@ -140,7 +140,9 @@ def verdict(findings: Findings, level: float) -> str:
         is_named = name == findings.fitted_name or name in findings.causes
         where = "" if is_named else f" The misfit is clearest in {name}."
         return f"The model is rejected {stated}. {causes}{where}"
-    if len(members) > 1:
+    if members[0] == PROPORTIONAL_ODDS:
+        advice = f"so {members[1]} acts differently at different cut points. Try ordinal=False"
+    elif len(members) > 1:
         advice = f"which suggests an interaction between {members[0]} and {members[1]}"
     elif name == findings.fitted_name:
         advice = "which suggests a wrong link, or an outcome that needs transforming"

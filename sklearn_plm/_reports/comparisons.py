@@ -64,7 +64,7 @@ class Comparer:
         """
         fit = self.fit
         is_corrected = fit.is_bias_reduced or self.facts.cov_type == "sandwich" or fit.separating
-        link = fit.likelihood.link
+        link = fit.link
         return link if is_corrected and link.name != "identity" else None
 
     def table(self, index: pd.Index, found: Estimates) -> pd.DataFrame:
@@ -102,7 +102,7 @@ class Comparer:
         return Contrasts.of(self.fit, gaps.gradients).joint_test(gaps.values).pvalue
 
     def _contrast(self, means: Estimates, bases: Estimates, scale: str) -> Estimates:
-        if scale == "odds_ratio" and self.fit.likelihood.link.means[1] > 1:
+        if scale == "odds_ratio" and self.fit.link.means[1] > 1:
             raise ValueError('scale="odds_ratio" needs probabilities. Use "ratio" or "difference".')
         if scale == "ratio" and (least := min(means.values.min(), bases.values.min())) <= 0:
             raise ValueError(f'scale="ratio" needs positive means, but one is {least:g}.')

@@ -64,7 +64,7 @@ def covariance(fit: Fit) -> pd.DataFrame:
     errors = tables.coefficients(fit, 0.95)["se"].to_numpy()
     matrix = np.where(np.isfinite(errors + errors[:, None]), fit.covariance, np.nan)
     np.fill_diagonal(matrix, errors**2)
-    return pd.DataFrame(matrix, fit.names, fit.names)
+    return pd.DataFrame(matrix, tables.index_of(fit), tables.index_of(fit))
 
 
 def contrast(fit: Fit, facts: Facts, written: Any, confidence_level: float) -> pd.DataFrame:
@@ -95,10 +95,12 @@ def _skewness(fit: Fit, combinations: Array) -> Array:
 def wald_tests(fit: Fit, term: Any) -> pd.DataFrame:
     """Return a test of each linear term, or one test of the given terms and constraints."""
     places, terms = {name: [at] for at, name in enumerate(fit.names)}, dict[str, list[int]]()
+    for first, name in enumerate(own := fit.reported.terms):  # in every predictor
+        places[name] = list(range(first, len(fit.coef), len(own)))
     for linear in fit.layout.linear:
-        terms.setdefault(linear.label, []).extend(places[name][0] for name in linear.names)
+        terms.setdefault(linear.label, []).extend(at for n in linear.names for at in places[n])
     if term is None:
-        rows = [_joint_test(fit, _all_zero(fit, own), []) for own in terms.values()]
+        rows = [_joint_test(fit, _all_zero(fit, each), []) for each in terms.values()]
         return pd.DataFrame(rows, list(terms), JointTest._fields)
 
     places |= {label[2:-1]: own for label, own in terms.items() if label.startswith("C(")} | terms
@@ -138,7 +140,11 @@ def _curves_by_name(fit: Fit) -> dict[str, list[int]]:
     labels = fit.layout.curve_labels
     found = {label: [at] for at, label in enumerate(labels)}
     found |= {term.label: list(map(labels.index, term.labels)) for term in fit.layout.penalised}
-    return {"".join(label.split()): own for label, own in found.items()}
+    firsts = [index * len(labels) for index in range(fit.likelihood.n_predictors)]
+    return {
+        "".join(label.split()): [first + at for first in firsts for at in own]
+        for label, own in found.items()
+    }
 
 
 def _joint_test(fit: Fit, constraints: Constraints, curves: list[int]) -> JointTest:
@@ -157,7 +163,8 @@ def _joint_test(fit: Fit, constraints: Constraints, curves: list[int]) -> JointT
 
 def _test_with_curves(fit: Fit, constraints: Constraints, curves: list[int]) -> JointTest:
     assert fit.curves is not None
-    (combinations, constants), labels = constraints, [fit.layout.curve_labels[at] for at in curves]
+    every = fit.layout.curve_labels * fit.likelihood.n_predictors
+    (combinations, constants), labels = constraints, [every[at] for at in curves]
     if len(curves) == 1 and not len(constants):
         own = next(test for test in fit.curves.tests.value if test.label == labels[0])
         return JointTest(own.statistic, int(own.df), own.pvalue)

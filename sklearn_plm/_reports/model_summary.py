@@ -19,8 +19,9 @@ def summarise(fit: Fit, facts: Facts, confidence_level: float) -> Summary:
     """Gather the facts, the tables and the advice."""
     coefficients = tables.coefficients(fit, confidence_level)
     found = {f"Coefficients, with {100 * confidence_level:g}% intervals": coefficients}
-    if (ratio := tables.RATIO_NAMES.get(fit.likelihood.link_name)) and fit.layout.names:
-        found[f"{ratio}s"] = tables.ratios(coefficients, ratio.lower().replace(" ", "_"))
+    if (ratio := fit.likelihood.ratio_name) and fit.layout.names:
+        slopes = coefficients.iloc[fit.slopes]
+        found[f"{ratio}s"] = tables.ratios(slopes, ratio.lower().replace(" ", "_"))
     if fit.layout.penalised:
         found["Smooth terms"] = tables.smooths(fit)
     return Summary(facts.estimator, _facts(fit, facts), found, advice.notes(fit, facts))
@@ -33,7 +34,7 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
     is_weighted = facts.weight_type == "sampling" or (facts.n_missing and facts.missing != "drop")
     lines = {
         "Formula": facts.formula,
-        "Outcome": f"{facts.target} ({fit.likelihood.name}, {fit.likelihood.link_name} link)",
+        "Outcome": f"{facts.target} ({fit.likelihood.name}, {fit.likelihood.link.name} link)",
         "Method": facts.method + ", Firth's adjustment" * fit.is_bias_reduced,
         "Rows observed": f"{facts.n_observed:,} of {facts.n_given:,}",
         "Events": facts.n_events is not None and f"{facts.n_events:,} rows with {facts.target}",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import sparse, special
 from sklearn_plm._inference.contrasts import Contrasts, limits_of, wald_pvalue
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.profile import reach_of, root_at
+from sklearn_plm._inference.views import predictor_views
 from sklearn_plm._numerics.options import check_between
 from sklearn_plm._typing import Array
 
@@ -67,7 +68,7 @@ def coefficients(fit: Fit, confidence_level: float) -> pd.DataFrame:
     table = wald(fit.names, estimates, contrasts, confidence_level, errors)
     if fit.skewness is not None:
         follow_profiles(table, fit.skewness, contrasts, confidence_level)
-    return table
+    return table.set_axis(index_of(fit)) if fit.likelihood.predictor_labels else table
 
 
 def follow_profiles(
@@ -85,9 +86,33 @@ def follow_profiles(
     table.iloc[is_skewed, 2:] = np.column_stack([*test, *limits])
 
 
-def ratios(coefficient_table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Exponentiate the slopes and their intervals."""
-    slopes = coefficient_table.iloc[1:]
+def index_of(fit: Fit) -> pd.Index:
+    """Return the labels of the entries of `Fit.coef`."""
+    if not (classes := fit.likelihood.predictor_labels):
+        return pd.Index(fit.names)
+    return _by_class(classes, pd.Index(fit.reported.terms, name="term"))
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], inner: str | None = None) -> pd.DataFrame:
+    """Join a table for each class under the levels "class" and `inner`, unless it has no label."""
+    if None in tables:
+        return tables[None]
+    rows = next(iter(tables.values())).index
+    whole = pd.concat(tables.values(), ignore_index=True)
+    return whole.set_axis(_by_class(list(tables), rows.rename(inner) if inner else rows))
+
+
+def _by_class(classes: Sequence[Any], rows: pd.Index) -> pd.MultiIndex:
+    """Keep the levels in this order, or pandas would warn that look-ups are slow."""
+    codes, levels = [np.arange(len(classes)).repeat(len(rows))], [classes]
+    for level in range(rows.nlevels):
+        own, distinct = pd.factorize(rows.get_level_values(level))
+        codes, levels = [*codes, np.tile(own, len(classes))], [*levels, distinct]
+    return pd.MultiIndex(levels, codes, names=["class", *rows.names])
+
+
+def ratios(slopes: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Exponentiate the rows of the table of `coefficients` that `Fit.slopes` gives."""
     with np.errstate(over="ignore"):
         table = np.exp(slopes[["coef", "lower", "upper"]])
     return table.rename(columns={"coef": name}).assign(pvalue=slopes["pvalue"].to_numpy())
@@ -95,6 +120,10 @@ def ratios(coefficient_table: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def smooths(fit: Fit) -> pd.DataFrame:
     """Return each curve's degrees of freedom and its tests."""
+    return stacked({label: _smooths(part) for label, part in predictor_views(fit).items()}, "term")
+
+
+def _smooths(fit: Fit) -> pd.DataFrame:
     assert fit.curves is not None
     tests, edf = (
         fit.curves.tests.value,

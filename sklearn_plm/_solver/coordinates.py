@@ -61,12 +61,12 @@ class Coordinates:
         """Set up from a raw `gram`, and each penalised term's columns' weighted totals."""
         layout, likelihood, sample = problem.layout, problem.likelihood, problem.sample
         width, n_predictors = layout.width, likelihood.n_predictors
-        information = likelihood.information(sample.mean_outcome)
         curves = [
             curve
+            for information in np.full(n_predictors, likelihood.information(sample.mean_outcome))
             for term, own in zip(layout.penalised, totals, strict=True)
             for curve in term.curves(own / sample.n, sample.n, information)
-        ] * n_predictors
+        ]
         slopes, units, centres = _standardise(*layout.slope_map(), gram[:width, :width])
 
         n_slopes = n_predictors * len(units)

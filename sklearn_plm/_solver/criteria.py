@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._likelihoods.likelihood import Batch, Expansion, Likelihood
 from sklearn_plm._numerics.linalg import (
     RIDGE,
@@ -175,11 +174,11 @@ def _fold_expansions(
 
 
 def _left_out(
-    batch: Batch, likelihood: ExponentialFamily, raw: Array, fitted: Array, inverse: Array
+    batch: Batch, likelihood: Likelihood, raw: Array, fitted: Array, inverse: Array
 ) -> float:
     """Sum the squared errors of the working response at `raw`, each case left out of `fitted`."""
-    working = likelihood.working_at(batch, raw)
-    weights = working.weights + 1e-300
-    leverages = batch.design.quadratic_form(inverse) * weights / batch.rows.cases
-    scores = working.score - weights * batch.design.dot(fitted - raw)
+    rows, design, scores, information, *_ = likelihood.scores(batch, raw)
+    weights = information + 1e-300
+    leverages = design.quadratic_form(inverse) * weights / rows.cases
+    scores = (scores - weights * design.dot(fitted - raw)) * (information > 0)
     return float(np.sum((scores / (1 - leverages.clip(0, 0.99))) ** 2 / weights))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import count, islice
 
+import numpy as np
 from scipy import special
 
 from sklearn_plm._numerics.linalg import positive_solver
@@ -42,9 +43,10 @@ def _finer_problem(fit: PenalisedFit) -> Problem | None:
                 own.update(at for at in range(len(curve.penalties)) if next(places) in coarse)
     pairs = zip(layout.penalised, wanted, strict=True)
     # A rare outcome is worth as much as its events.
-    n = problem.sample.n * min(problem.likelihood.information(problem.sample.mean_outcome), 1.0)
+    information = problem.likelihood.information(problem.sample.mean_outcome)
+    n = problem.sample.n * np.min(information, initial=1.0)
     finer = replace(layout, penalised=tuple(term.refined(own, n) for term, own in pairs))
-    if not layout.width < finer.width <= MOST_COLUMNS:
+    if not layout.width < finer.width <= MOST_COLUMNS / problem.likelihood.n_predictors:
         return None
     return replace(problem, layout=finer, grown=problem.grown | coarse, determined=())
 

@@ -7,43 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_plm._likelihoods.exponential import ExponentialFamily
-from sklearn_plm._likelihoods.likelihood import Batch
+from sklearn_plm._likelihoods.likelihood import Batch, Likelihood, Scores
 from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
-from sklearn_plm._numerics.design_matrix import DesignMatrix
-from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._typing import Array
 
 
-class Scores(NamedTuple):
-    """All that a sandwich needs from a chunk of rows, with their prior weights included.
-
-    A likelihood with several predictors can give a row for each, and make them a cluster.
-
-    Attributes
-    ----------
-    score, information : array
-        The derivative of the log likelihood along the row of `design`, and its expected fall.
-    gain : array
-        The derivative of `score` by the outcome.
-    """
-
-    rows: Rows
-    design: DesignMatrix
-    score: Array
-    information: Array
-    gain: Array
-
-
-def scores_at(
-    batch: Batch, likelihood: ExponentialFamily, raw: Array, about: Array | None = None
-) -> Scores:
-    """Return the scores at `raw`, with the information there or at the coefficients `about`."""
-    _, information, gain, score, *_ = likelihood.working_at(batch, raw)
-    if about is not None and not likelihood.is_quadratic:
-        information = likelihood.working_at(batch, about).weights
-    return Scores(batch.rows, batch.design, score, information, gain)
+def scores_at(batch: Batch, likelihood: Likelihood, raw: Array) -> Scores:
+    """Return the scores at `raw`."""
+    return likelihood.scores(batch, raw)
 
 
 class ScoreSums(NamedTuple):
@@ -64,6 +36,8 @@ class ScoreSums(NamedTuple):
     @classmethod
     def of(cls, scores: Scores, inflation: Array | float = 1.0) -> ScoreSums:
         """Sum one chunk, with the model's own scores multiplied by `inflation`."""
+        if len(scores.rows) > len(scores.gain):
+            scores, inflation = scores.joined(inflation), 1.0
         rows, design, score, _, gain = scores
         auxiliary = [nuisance.layout.expand(rows) for nuisance in rows.nuisances]
         sensitivities = tuple(
@@ -97,7 +71,7 @@ class ScoreSums(NamedTuple):
 
 def meat(problem: Problem, raw: Array) -> Array:
     """Return the plain middle of the sandwich at `raw`."""
-    sums = problem.batches.map(scores_at, problem.likelihood, raw).sum(ScoreSums.of)
+    sums = problem.batches.map(problem.likelihood.scores, raw).sum(ScoreSums.of)
     products = sums.products
     if isinstance(products, ClusterTotals):
         products = cross_products(products.table())

@@ -76,12 +76,12 @@ class Objective(NamedTuple):
         )
         return value - self.dispersion.of_rows * size
 
-    def change_from(self, point: Point, rises: Array | None) -> Array:
-        """Return the scoring step from that point."""
-        matrix = self.penalty + self.firth.added.matrix if self.firth else self.penalty
-        return newton_change(
-            point, Quadratic(matrix, self.firth.added.tilt if self.firth else 0.0), rises
-        )
+    @property
+    def added(self) -> Quadratic:
+        """What is added to the loss, to second order about that point."""
+        if not self.firth:
+            return Quadratic(self.penalty, 0.0)
+        return Quadratic(self.penalty + self.firth.added.matrix, self.firth.added.tilt)
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,8 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
             )
             objective = objective._replace(firth=firth)
 
-        step = Step.of(objective.change_from(point, rises), point, dispersion.of_rows, problem)
+        change = newton_change(point, objective.added, rises)
+        step = Step.of(change, point, dispersion.of_rows, problem)
         if problem.report:
             problem.report(n_iter, point.expansion.loss, step.length)
         now = np.concatenate([objective.inverse.diagonal()[: coordinates.n_slopes], point.diagonal])
@@ -174,8 +175,12 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
             break
         # No pass has confirmed a warm start's loss, and a subsample gives the adjustment's slope.
         slack = dispersion.of_rows * (1.0 if n_iter == 1 else problem.tol * bool(firth))
-        value = objective.value(point, is_own=True)
-        arrived, reached = line_search(evaluate, objective.value, point, value + slack, step.change)
+        if firth and not problem.likelihood.is_jeffreys:  # hold the adjustment as it stands here
+            measure = objective.added.objective
+            value = measure(point)
+        else:
+            measure, value = objective.value, objective.value(point, is_own=True)
+        arrived, reached = line_search(evaluate, measure, point, value + slack, step.change)
         is_retreating = (tunes or is_retreating) and _is_misled(
             objective, penalties.matrix(trusted), point, step, value - reached
         )

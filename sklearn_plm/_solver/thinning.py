@@ -46,7 +46,7 @@ def _rows_wanted(problem: Problem) -> float:
     enough = max(_SUBSAMPLE_ROWS, 40 * problem.layout.width)
     if problem.sample.n_rows < enough:
         return enough
-    information = problem.likelihood.information(problem.sample.mean_outcome)
+    information = np.min(problem.likelihood.information(problem.sample.mean_outcome))
     return max(enough, 400 / max(information, 1e-9))
 
 

@@ -170,7 +170,7 @@ class CheckDisplay:
             block=":".join(grids),
             grids=grids,
             misfit=table.iloc[:, -1].to_numpy().reshape([len(grid) for grid in grids.values()]),
-            units=drawing.link_units(likelihood.link_name, outcome),
+            units=drawing.link_units(likelihood.link.name, outcome),
             fitted_name=test._findings.fitted_name,
             rows=rows,
         ).plot(ax, kind=kind, labels=labels)

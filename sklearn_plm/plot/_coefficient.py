@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from sklearn_plm._inference.views import predictor_views
 from sklearn_plm._numerics.options import check_between, check_option
-from sklearn_plm._reports.tables import RATIO_NAMES
+from sklearn_plm._reports.tables import coefficients, stacked
 from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
 from sklearn_plm.plot._forest import Wording, count_rows, forest_rows
-from sklearn_plm.plot._source import Origins, own_subject
+from sklearn_plm.plot._source import Origins, event_of, own_subject
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -129,28 +130,30 @@ class CoefficientDisplay:
         if X is None and not (y is None and sample_weight is None):
             raise ValueError("y and sample_weight need X, the rows to count.")
         rows = forest_rows(state, origins, terms)
-        troubles = [fit.aliasing.involved, fit.separated]
-        table = subject.model.coef_table(confidence_level)[["coef", "lower", "upper"]]
-        table = table.assign(note=np.select(troubles, ["collinear", "separated"], ""))
-        table = table.reindex([row.name for row in rows]).rename(index=origins.name)
-        table.loc[[row.is_reference for row in rows], ["coef", "note"]] = 0.0, "reference"
         steps = _steps({} if per is None else per, list(map(origins.name, fit.layout.names)))
-        table.insert(3, "per", [steps.get(name, 1) for name in table.index])
-        table.iloc[:, :3] = table.iloc[:, :3].mul(table["per"], axis=0)
-        if ratio := RATIO_NAMES.get(fit.likelihood.link_name):
-            with np.errstate(over="ignore"):
-                table.iloc[:, :3] = np.exp(table.iloc[:, :3])
-        table = table.rename(columns={"coef": "estimate"})
-        if X is not None:
-            table = table.assign(**count_rows(subject, rows, X, y, sample_weight))
+        counts = {} if X is None else count_rows(subject, rows, X, y, sample_weight)
+        ratio, tables = fit.likelihood.ratio_name, {}
+        for label, part in predictor_views(fit).items():
+            troubles = [part.aliasing.involved, part.separated]
+            table = coefficients(part, confidence_level)[["coef", "lower", "upper"]]
+            table = table.assign(note=np.select(troubles, ["collinear", "separated"], ""))
+            table = table.reindex([row.name for row in rows]).rename(index=origins.name)
+            table.loc[[row.is_reference for row in rows], ["coef", "note"]] = 0.0, "reference"
+            table.insert(3, "per", [steps.get(name, 1) for name in table.index])
+            table.iloc[:, :3] = table.iloc[:, :3].mul(table["per"], axis=0)
+            if ratio:
+                with np.errstate(over="ignore"):
+                    table.iloc[:, :3] = np.exp(table.iloc[:, :3])
+            tables[label] = table.rename(columns={"coef": "estimate"}).assign(**counts)
 
-        facts = state.facts
-        event = drawing.of_event(facts.outcome, facts.event)
+        event = drawing.of_event(state.facts.outcome, event_of(state))
         quantity = f"{ratio or 'Coefficient'}{event} ({100 * confidence_level:g}% interval)"
         if any(origins.is_scaled(column) for column in state.encoder.columns):
             quantity += "\nper unit after scaling"
         wording = {origins.name(row.name): row.wording for row in rows}
-        display = cls(table, quantity=quantity, is_ratio=bool(ratio), wording=wording)
+        display = cls(
+            stacked(tables, "term"), quantity=quantity, is_ratio=bool(ratio), wording=wording
+        )
         return display.plot(ax, labels=labels)
 
     def plot(self, ax: Any = None, *, labels: Labels = None) -> Self:
@@ -218,8 +221,10 @@ class CoefficientDisplay:
         ax.set_xlabel(self.quantity, **LITERAL)
         return self
 
-    def _label(self, name: str, labels: Labels) -> str:
+    def _label(self, name: Any, labels: Labels) -> str:
         """Write "sex: male × age" for ``C(sex)[T.male]:age``."""
+        if isinstance(name, tuple):  # a class and a term
+            return f"{name[0]}: {self._label(name[1], labels)}"
         if not self.wording.get(name) or relabel(name, labels) != name:
             return relabel(name, labels)
         parts = []

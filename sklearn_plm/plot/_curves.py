@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from sklearn_plm._estimators.curves import CurveQuestion, Points
 from sklearn_plm._estimators.state import Features, FittedState
 from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._inference.views import class_views, predictor_views
+from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._reports.bands import band_limits
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._typing import Array
@@ -101,6 +103,22 @@ class Tracer:
     confidence_level: float
 
     def trace(self, question: CurveQuestion, reference: Any) -> list[Curve]:
+        """Return a smooth's curves, with one for each class where the classes differ."""
+        views, curves = predictor_views if self.scale == "link" else class_views, []
+        for label, fit in views(self.state.fit).items():
+            state = replace(self.state, fit=fit)
+            own = replace(self, state=state)._trace(replace(question, state=state), reference)
+            curves += own if label is None else [self._of_class(each, label) for each in own]
+        return curves
+
+    def _of_class(self, curve: Curve, label: Any) -> Curve:
+        """Draw the classes as levels, or in panels of their own if the curve has levels already."""
+        outcome = self.state.facts.outcome
+        if curve.by is None:
+            return replace(curve, by=outcome, level=str(label))
+        return replace(curve, term=f"{label}:{curve.term}", held={**curve.held, outcome: label})
+
+    def _trace(self, question: CurveQuestion, reference: Any) -> list[Curve]:
         """Evaluate each of a smooth's curves over the fitted range, in the columns' own units."""
         axes, origin, name = question.axes(in_own_units=True), None, self.origins.name
         if reference is not None:
@@ -182,9 +200,11 @@ class Tracer:
         if self.scale == "link":
             return question.band(points, origin, curve, *options)[[0, 2, 3]]
         fit, means = self.state.fit, self._mean_rows(question, question.at_level(points, curve))
-        contrasts, predictor = Contrasts.of(fit, means[:, :-1]), means @ np.append(fit.raw_coef, 1)
+        design = DesignMatrix.from_dense(means[:, :-1].T)
+        predictor, gradients = fit.linearised_at(design, means[:, -1])
+        contrasts = Contrasts(fit, gradients)
         band = np.array([predictor, *band_limits(contrasts, predictor, *options)])
-        return np.where(contrasts.is_estimable, fit.likelihood.link.mean(band), np.nan)
+        return np.where(contrasts.is_estimable, fit.link.mean(band), np.nan)
 
     def _mean_rows(self, question: CurveQuestion, points: Points) -> Array:
         """Move all rows to each point, and average their designs."""

@@ -10,6 +10,8 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from sklearn_plm._estimators.checks.subject import Data
+from sklearn_plm._likelihoods import Binomial
+from sklearn_plm._numerics.options import check_option
 from sklearn_plm._reports.tables import critical_value
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._tables.table import read_table
@@ -90,6 +92,7 @@ class ResidualDisplay:
         *,
         sample_weight: Any = None,
         against: str | int | None = None,
+        target: Any = None,
         n_bins: int | None = None,
         confidence_level: float = 0.95,
         ax: Any = None,
@@ -111,6 +114,8 @@ class ResidualDisplay:
             Weights of the kind that the model's ``weight_type`` names.
         against : str or int, optional
             The column of `X` to bin by, in the model or not. By default, the fitted mean.
+        target : label, optional
+            Of three or more classes, the one whose residuals to bin. By default, the last.
         n_bins : int, optional
             The most bins, of about equal weight. By default, the square root of the number of
             rows, up to 40. A categorical column has a bin for each level.
@@ -130,8 +135,18 @@ class ResidualDisplay:
         subject = own_subject(estimator)
         model, state, inputs = subject.model, subject.model._fitted, subject.inputs(in_memory(X))
         outcome, mean = model._outcome_and_mean(inputs, y)
+        law: Any = state.fit.likelihood
+        name, is_binary = state.facts.outcome, state.facts.event is not None or mean.ndim > 1
+        if mean.ndim > 1:
+            check_option(
+                "target", target := law.labels[-1] if target is None else target, law.labels
+            )
+            code, name = law.labels.index(target), f"{name} = {target}"
+            outcome, mean = np.where(np.isnan(outcome), np.nan, outcome == code), mean[:, code]
+            law = Binomial("logit")
+        elif target is not None:
+            raise ValueError("target picks one of three or more classes, which this model lacks.")
         weights, weight_type = row_weights(model, Data(inputs, y, sample_weight), outcome + mean)
-        is_binary = state.facts.event is not None
         column = Column("Fitted probability" if is_binary else "Fitted value", mean, "number")
         if against is not None:
             table = read_table(X)
@@ -145,7 +160,7 @@ class ResidualDisplay:
             )
 
         scores = model.residuals(inputs, y, "quantile", sample_weight)[in_qq]
-        precisions, law = model._precisions(inputs, y, sample_weight), state.fit.likelihood
+        precisions = model._precisions(inputs, y, sample_weight)
         weights = 1.0 * in_qq if weight_type == "precision" else weights
         shares = weights[in_qq]
         # The copies of a discrete outcome share one random draw, so they count as fewer rows.
@@ -165,7 +180,7 @@ class ResidualDisplay:
             qq_table(scores, shares, n, confidence_level),
             binned_table(column.take(in_bins), n_bins, critical, *parts),
             against=column.name,
-            outcome=state.facts.outcome,
+            outcome=name,
             band_name=f"{100 * confidence_level:g}% band",
         ).plot(ax, kind=kind, labels=labels)
 

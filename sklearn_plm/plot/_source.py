@@ -14,6 +14,8 @@ from sklearn import preprocessing
 
 from sklearn_plm._data.chunks import Request, check_weights, split
 from sklearn_plm._estimators.checks.subject import Subject
+from sklearn_plm._estimators.state import FittedState
+from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._tables.columns import restore
 from sklearn_plm._tables.table import Table, is_dask
 from sklearn_plm._typing import Array
@@ -38,6 +40,15 @@ def own_subject(estimator: Any) -> Subject:
             f"one; got {type(subject.model).__name__}."
         )
     return subject
+
+
+def event_of(state: FittedState, is_linked: bool = True) -> Any:
+    """Return the class that effects are for, or words for it if there are three or more."""
+    if not isinstance(law := state.fit.likelihood, Categorical):
+        return state.facts.event
+    if not is_linked:
+        return "each class"
+    return f"each class over {law.labels[0]}" if law.predictor_labels else "a higher class"
 
 
 def in_memory(X: Any) -> Any:

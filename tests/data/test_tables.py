@@ -53,7 +53,6 @@ def test_one_bad_cell_is_named_and_the_table_untouched(heart, model, column, val
     [
         (["Yes", "no", "yes "], "'Yes' and 'yes '"),
         ([1, 1, 1], "one class only"),
-        ([0, 1, 2], "Only binary classification is supported.*0, 1, 2"),
         ([0.1, 0.5, 0.7], "continuous"),
         ([np.nan] * 3, "No row has an observed outcome"),
     ],

@@ -61,7 +61,7 @@ def check_scores(
         float(choices.statistics[strongest]),
         smallest(choices.adjusted),
         pilot.fitted_name,
-        np.array([len(kept) for kept in choices.selected]),
+        choices.dimensions,
         aspects,
         {**remarks, **evidence.residuals.remarks, **features.remarks(pilot)},
     )

@@ -27,12 +27,15 @@ class Choices:
         NaN for a block with nothing to test.
     selected : list of array
         The positions of the chosen features.
+    dimensions : array
+        The number of chosen components. A feature has one for each function that is tested.
     """
 
     statistics: Array
     pvalues: Array
     adjusted: Array
     selected: list[Array]
+    dimensions: Array
 
     @classmethod
     def make(
@@ -52,9 +55,10 @@ class Choices:
             corrected_scores(evidence),
         )
         statistics, pvalues = np.full((2, len(scores)), np.nan)
-        selected = []
+        selected, dimensions = [], np.zeros(len(scores), int)
         for position, (members, block) in enumerate(zip(blocks, scores, strict=True)):
-            components, kept = orthonormalise(block)
+            depth = evidence.residuals.tested[len(members)]
+            components, kept = orthonormalise(_by_feature(block, depth))
             if block.clusters is not None:  # as in Hotelling's test
                 n_clusters = block.clusters.shape[1]
                 components = _studentise(components, n_clusters - 1, n_clusters)
@@ -67,14 +71,23 @@ class Choices:
             elif count:
                 statistics[position] = components @ components
                 pvalues[position] = special.chdtrc(count, statistics[position])
-            selected.append(kept[:count])
+            selected.append(np.unique(kept[:count] // depth))
+            dimensions[position] = count
 
         # Bonferroni's rule, with all the pairs together counting as one block.
         tested = ~np.isnan(pvalues)
         is_pair = np.array([len(members) > 1 for members in blocks], bool)
         n_pairs = np.sum(tested & is_pair)
         factor = (np.sum(tested & ~is_pair) + (n_pairs > 0)) * np.where(is_pair, n_pairs, 1)
-        return cls(statistics, pvalues, np.minimum(pvalues * factor, 1), selected)
+        return cls(statistics, pvalues, np.minimum(pvalues * factor, 1), selected, dimensions)
+
+
+def _by_feature(block: BlockScore, depth: int) -> BlockScore:
+    """Put the first feature's scores first, for all `depth` functions, and so on."""
+    if depth == 1:
+        return block
+    order = np.arange(len(block.score)).reshape(depth, -1).T.ravel()
+    return BlockScore(block.score[order], block.covariance[order][:, order], block.sizes[order])
 
 
 def orthonormalise(block: BlockScore) -> tuple[Array, Array]:

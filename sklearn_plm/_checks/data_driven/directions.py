@@ -63,12 +63,12 @@ class Directions:
         n_units = pilot.examination.n_groups or pilot.n_cases - projection.rank
         count = min(self.max_dimension, max(int(n_units) // 4, int(n_units > 1)))
         weights = rows.weights * pilot.working.weights
-        has_constant = projection.spans(design, rows.scaled(np.ones(len(rows))), weights)
+        has_constant = projection.spans(design, rows.along_predictor(np.ones(len(rows))), weights)
         orders = {}
         for name, bins in pilot.bins.items():
             if bins.levels is None:
                 trend = self.position(pilot, name)[rows.codes[name]]
-                trend = rows.scaled(trend - trend @ weights / weights.sum())
+                trend = rows.along_predictor(trend - trend @ weights / weights.sum())
                 wanted = np.ones(count + 2, bool)
                 wanted[:2] = not has_constant, not projection.spans(design, trend, weights, 0.5)
                 orders[name] = np.flatnonzero(wanted)[:count]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sklearn_plm._checks.examination import Examination, Members
+from sklearn_plm._checks.examination import DEPTH, Examination, Members
 from sklearn_plm._checks.findings import Findings
 from sklearn_plm._checks.independence.spectra import SPECTRA, Spectrum, cosine_weights
 from sklearn_plm._checks.residuals.errors import (
@@ -15,7 +15,7 @@ from sklearn_plm._checks.residuals.errors import (
     robust_residuals,
     without_far_rows,
 )
-from sklearn_plm._checks.residuals.likelihood import DEPTH, quantile_residuals, unpenalised
+from sklearn_plm._checks.residuals.likelihood import quantile_residuals, unpenalised
 from sklearn_plm._checks.residuals.ranks import rank_residuals
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import Projection
@@ -141,4 +141,7 @@ def _scales(evidence: Evidence, spectrum: Spectrum) -> Array:
     squares = rows.weights**2 / rows.cases
     if len(residuals.values) == 1:  # a test of the mean: give it the variance of a cosine
         squares = squares * residuals.values[0] ** 2
-    return cosine_weights(spectrum, DEPTH) * np.sqrt(spectrum.factor / (squares.sum() or 1.0))
+    weights, classes = cosine_weights(spectrum, DEPTH), evidence.pilot.examination.classes
+    if classes and classes.n_predictors > 1:  # no class comes before another
+        weights = np.full(len(classes.labels), weights[0] / np.sqrt(classes.n_predictors))
+    return weights * np.sqrt(spectrum.factor / (squares.sum() or 1.0))

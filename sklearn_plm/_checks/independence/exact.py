@@ -24,7 +24,10 @@ def measure_dependence(
     """Compute the statistic for each covariate, or for all as one vector. It has no p-value yet."""
     rows = in_fixed_order(gather(examination.rows).with_weight())
     likelihood, scale = examination.likelihood, scale_of(examination.likelihood, rows)
-    mean = likelihood.link.mean(rows.predictor)
+    if (mean := examination.mean_of(rows)).ndim > 1 and residuals == "raw":
+        raise ValueError(
+            'Three or more classes have no one raw residual. Use residuals="quantile".'
+        )
     values, weights = rows.y - mean, rows.weights
     if examination.weighting == "precision":
         values, weights = values * np.sqrt(weights), np.ones(len(rows))

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_plm._checks.examination import ExaminedRows
+from sklearn_plm._checks.examination import DEPTH, PAIR_DEPTH, ExaminedRows
 from sklearn_plm._checks.residuals.slopes import slopes
+from sklearn_plm._checks.residuals.stages import loaded
 from sklearn_plm._checks.residuals.variances import (
     CLEARLY,
     OBSERVED_SHARE,
@@ -21,8 +22,6 @@ from sklearn_plm._likelihoods import ExponentialFamily
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._typing import Array
 
-# Cosines of the quantile residual that are set against a variable, and against a pair.
-DEPTH, PAIR_DEPTH = 3, 2
 _MOST_TRIES = 60
 
 
@@ -70,7 +69,8 @@ def score_residuals(pilot: Pilot) -> Residuals:
     root = working.gain * np.sqrt(outcome_variances(pilot, bool(remarks)))
     evaluate = partial(_score, pilot.examination.likelihood)
     parts = working.score[None], working.weights[None], (root[None],), pilot.projection
-    return Residuals(evaluate, *parts, remarks=remarks)
+    score = Residuals(evaluate, *parts, remarks=remarks)
+    return loaded(pilot, score, "mean") if pilot.rows.loadings else score
 
 
 def quantile_residuals(pilot: Pilot) -> Residuals:
@@ -80,6 +80,8 @@ def quantile_residuals(pilot: Pilot) -> Residuals:
     outcome's quantiles are not the likelihood's, its mean is tested instead.
     """
     score, likelihood, working = score_residuals(pilot), pilot.examination.likelihood, pilot.working
+    if classes := pilot.examination.classes:  # with no order, each class has a residual of its own
+        return loaded(pilot, score, "any", PAIR_DEPTH if classes.n_predictors == 1 else None)
     if score.remarks:
         return score
     is_yes_no = likelihood.has_classes and pilot.rows.precisions is None

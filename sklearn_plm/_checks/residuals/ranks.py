@@ -4,9 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_plm._checks.examination import ExaminedRows
+from sklearn_plm._checks.examination import DEPTH, PAIR_DEPTH, ExaminedRows
 from sklearn_plm._checks.residuals.errors import Refit, is_interpolated
-from sklearn_plm._checks.residuals.likelihood import DEPTH, PAIR_DEPTH
 from sklearn_plm._checks.sample.bins import Bins
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import Projection

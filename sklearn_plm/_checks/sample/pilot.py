@@ -12,6 +12,7 @@ import numpy as np
 from sklearn_plm._checks.examination import Examination, ExaminedRows
 from sklearn_plm._checks.sample.bins import Bins
 from sklearn_plm._checks.sample.projection import NEGLIGIBLE, Design, Projection
+from sklearn_plm._checks.sample.stages import in_stages
 from sklearn_plm._checks.sample.thinning import Buckets, joined, marked
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Working
 from sklearn_plm._numerics.design_matrix import DesignMatrix
@@ -57,6 +58,7 @@ class Pilot:
     @classmethod
     def of(cls, examination: Examination) -> Pilot:
         """Bin and sample the rows."""
+        examination = in_stages(examination)
         size = pilot_size(examination.n_rows)
         rows = examination.rows if size is None else marked(examination.rows)
         if examination.weighting == "precision" and examination.is_additive:

@@ -43,6 +43,8 @@ class Residuals:
         Centre the functions over all rows, and then give them this mean.
     remarks : mapping of str to float
         As in `Findings`.
+    means : range
+        The functions that are the scores of the predictors.
     """
 
     evaluate: Evaluate
@@ -53,6 +55,7 @@ class Residuals:
     tested: tuple[int, int, int] = (0, 1, 1)
     mean: float | None = None
     remarks: Mapping[str, float] = field(default_factory=dict)
+    means: range = range(1)
 
     def span(self, members: Members) -> slice:
         """Return the functions to test against a block."""
@@ -79,12 +82,16 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """Residuals set against features, before any correction for the fit."""
+    """Residuals set against features, before any correction for the fit.
+
+    For ordered classes, `across_cuts` is the evidence against proportional odds.
+    """
 
     pilot: Pilot
     features: Features
     residuals: Residuals
     totals: Totals
+    across_cuts: Evidence | None = None
 
     @classmethod
     def of(cls, pilot: Pilot, features: Features, residuals: Residuals) -> Evidence:

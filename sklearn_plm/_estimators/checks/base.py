@@ -254,7 +254,8 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         DataFrame
             A grid of the block's one or two variables, in their own units or levels, and then
             ``misfit``, on the scale of the link. It is positive where the model predicts too
-            little. The variable ``fitted`` is on the scale of the link too.
+            little. The variable ``fitted`` is on the scale of the link too. For classes with no
+            order, it is for the one that is worst predicted there, and named above the columns.
         """
         check_is_fitted(self)
         names = block_names(self._findings)
@@ -265,7 +266,11 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         if self._findings.is_joint:
             raise ValueError("joint=True does not say where the misfit is. Test with joint=False.")
         grids = [restore(self._shapes.grids[name], subject.kind_of(name)) for name in members]
-        return misfit_table(members, grids, self._shapes.evaluate(members))
+        table = misfit_table(members, grids, self._shapes.evaluate(members))
+        if members in self._shapes.classes:
+            outcome, label = subject.model._fitted.facts.outcome, self._shapes.classes[members]
+            table = table.rename_axis(columns=f"{outcome} = {label!r}")
+        return table
 
     @property
     def _covariates(self) -> list[Any] | None:

@@ -7,6 +7,7 @@ from sklearn_plm._checks.findings import Findings
 from sklearn_plm._checks.independence.check import check_independence, dependence_score
 from sklearn_plm._checks.independence.exact import measure_dependence
 from sklearn_plm._checks.independence.spectra import SPECTRA
+from sklearn_plm._checks.proportional import with_proportional_odds
 from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._estimators.checks.base import BaseCheck
 from sklearn_plm._numerics.options import check_flag, check_option
@@ -141,7 +142,7 @@ class ResidualIndependenceTest(BaseCheck):
     def _analyse(self, examination: Examination) -> tuple[Findings, Evidence, dict[str, Any]]:
         if self._lacks_law():
             return self._find(examination), check_independence(examination, "tau_star")[1], {}
-        return *check_independence(examination, self.statistic), {}
+        return *with_proportional_odds(*check_independence(examination, self.statistic)), {}
 
     def _held_out_statistic(self, examination: Examination) -> float:
         if self._lacks_law():

@@ -12,6 +12,7 @@ from sklearn_plm._checks.data_driven.directions import BASES, Directions
 from sklearn_plm._checks.data_driven.repair import Repair
 from sklearn_plm._checks.examination import Examination, Members
 from sklearn_plm._checks.findings import Findings, smallest
+from sklearn_plm._checks.proportional import with_proportional_odds
 from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._estimators.checks.base import BaseCheck
 from sklearn_plm._estimators.checks.covariates import covariate_values
@@ -180,7 +181,8 @@ class DataDrivenScoreTest(BaseCheck):
 
     def _significant_blocks(self) -> list[Members]:
         pairs = zip(self._findings.blocks, self._findings.adjusted, strict=True)
-        return [members for members, pvalue in pairs if pvalue <= self.level]
+        terms = self._repair.terms if self._repair else ()
+        return [members for members, pvalue in pairs if pvalue <= self.level and members in terms]
 
     def _extend(self, X: Any) -> Any:
         blocks, repair = self._significant_blocks(), self._repair
@@ -224,7 +226,7 @@ class DataDrivenScoreTest(BaseCheck):
             self._directions, self.selection, self.threshold, is_adaptive, self.augment
         )
         findings, evidence, repair = check_scores(examination, settings)
-        return findings, evidence, {"_repair": repair}
+        return *with_proportional_odds(findings, evidence), {"_repair": repair}
 
     def _held_out_statistic(self, examination: Examination) -> float:
         return component_score(examination, self._directions)
