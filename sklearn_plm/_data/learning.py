@@ -50,6 +50,8 @@ class Learned:
         The `Column.kind` of each column.
     classes : array or None
         The outcome's classes, in the order that the user declared, or else sorted.
+    groups : array or None
+        The label of each group's code.
     n_events : int or None
         The rows in the last class, if two classes were learned.
     digests, pairs : dict
@@ -68,12 +70,17 @@ class Learned:
     outcome_name: str
     classes: Array | None
     counts: Counts
-    n_groups: int
+    groups: Array | None
     n_events: int | None
     digests: dict[str, Digest]
     pairs: dict[str, tuple[Any, ...]]
     has_trials: bool = False
     is_ordered: bool = False
+
+    @property
+    def n_groups(self) -> int:
+        """The number of groups; zero for independent rows."""
+        return 0 if self.groups is None else len(self.groups)
 
 
 class _Evaluated(NamedTuple):
@@ -150,7 +157,7 @@ def learn(
         name,
         pair,
         counts,
-        0 if groups is None else len(groups),
+        groups,
         n_events,
         {name: Digest.merge([survey.digests[name] for survey in filled]) for name in digested},
         {name: values for name, parts in few.items() if (values := pair_of(parts))},

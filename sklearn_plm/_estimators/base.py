@@ -30,6 +30,7 @@ from sklearn_plm._estimators.precisions import with_means
 from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
 from sklearn_plm._estimators.state import FittedState
+from sklearn_plm._estimators.strata import Survey
 from sklearn_plm._formula.expressions import check_namespace
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference.fit import Fit
@@ -63,7 +64,14 @@ class BaseModel(Estimator, ABC):
     _state: FittedState
     coef_ = Slopes()
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        strata: Any = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -78,14 +86,21 @@ class BaseModel(Estimator, ABC):
             Weights of the kind that `weight_type` names. A row of weight zero takes no part.
         groups : array-like of shape (n_samples,), optional
             Cluster labels, for cluster-robust standard errors.
+        strata : array-like of shape (n_samples,), optional
+            Survey strata, in which the groups are nested. Rows of weight zero keep their groups
+            in the design, so that is the way to fit a subpopulation.
 
         Returns
         -------
         self
             The fitted model. If fitting fails, the model stays as it was.
         """
-        self._check_parameters(groups)
+        self._check_parameters(groups if strata is None else strata)
         inputs = Inputs(read_table(X, self.namespace), y, sample_weight, groups)
+        survey = None
+        if strata is not None:
+            survey = Survey.read(inputs.table, groups, strata, self.weight_type == "frequency")
+            inputs = replace(inputs, groups=survey.groups)
         with single_threaded_blas():
             recipe = self._recipe(inputs.table)
             prepared = prepare(inputs, recipe)
@@ -93,6 +108,10 @@ class BaseModel(Estimator, ABC):
                 recipe = replace(recipe, likelihood=prepared.likelihood)
             recipe = self._settled(recipe, prepared)
             sample, facts = self._weigh(inputs, recipe, prepared)
+            if survey and (used := prepared.learned.groups) is not None:
+                design = survey.strata_of(used)
+                sample = replace(sample, strata=design)
+                facts = replace(facts, n_strata=len(design.sizes))
             layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
             fit = self._estimate(sample, layout, facts, recipe)
         if fit.support and facts.cov_type == "model":  # the rows contradict the model's variance
@@ -176,7 +195,7 @@ class BaseModel(Estimator, ABC):
                     '"aipw" or "impute".'
                 )
         if groups is not None and self.cov_type == "model":
-            raise ValueError('cov_type="model" would ignore groups. Use "auto" or "sandwich".')
+            raise ValueError('cov_type="model" would ignore groups and strata. Use "auto".')
 
     def _seed(self) -> int:
         """Return a seed that is the same every time unless `random_state` is a generator."""
