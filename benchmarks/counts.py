@@ -97,14 +97,14 @@ def _cover(rng, design, backend):
 def coverage(runs):
     table = []
     for name, design in DESIGNS.items():
-        covers, errors, shapes = simulate(
-            partial(_cover, design=design, backend="spline"), runs, name
-        ).T
-        kernel = simulate(partial(_cover, design=design, backend="kernel"), runs, name)[:, 0]
+        run = partial(_cover, design=design, backend="spline")
+        covers, errors, shapes = simulate(run, runs, name).T
+        kernel = simulate(partial(_cover, design=design, backend="kernel"), runs // 5, name)[:, 0]
         shape = "" if np.isnan(shapes[0]) else f"{np.median(shapes):.2f}"
         table.append([name, percent(covers), percent(kernel), average(errors), shape])
     header = ["", "Spline, %", "Kernel, %", "Bias", "Median theta (1.5) or power (1.4)"]
     note = f"95% intervals for a slope of {SLOPE} when x follows w; {runs:,} runs of 500 rows."
+    note += f" The kernel has the first {runs // 5}."
     print_table("Coverage", header, table, note)
 
 
@@ -140,7 +140,7 @@ def load(name):
 REAL = [
     ("MASS.quine", "negative_binomial", "Days", "Eth + Sex + Age + Lrn", None, None),
     ("AER.NMES1988", "negative_binomial", "visits", "gender + chronic + insurance", "age", None),
-    ("MASS.Insurance", "negative_binomial", "Claims", "Group + Age", None, "Holders"),
+    ("MASS.Insurance", "negative_binomial", "Claims", "Group", None, "Holders"),
     ("ISLR.Wage", "gamma", "wage", "year + jobclass + education", "age", None),
     ("AER.HousePrices", "gamma", "price", "bedrooms + aircon + garage", "lotsize", None),
     ("AER.CreditCard", "tweedie", "expenditure", "owner + dependents + income", "age", None),

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from sklearn_plm._compiled.elementary import log, log1p
-from sklearn_plm._compiled.jit import inlined
+from sklearn_plm._compiled.jit import inlined, jit
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
-from sklearn_plm._likelihoods.precision import counts_of
+from sklearn_plm._likelihoods.precision import counts_of, tally
 from sklearn_plm._likelihoods.stirling import stirling_remainder
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
@@ -59,8 +59,9 @@ class NegativeBinomial(ExponentialFamily):
         counts, mean = rows.y, self.link.mean(predictor)
         if rows.precisions is not None:
             counts, mean = counts_of(counts, rows.precisions), mean * rows.precisions
-        thetas, (values, totals) = np.exp(shapes[:, 0]), _tally(counts, rows.weights)
-        of_means = [rows.weights @ ((counts + each) * np.log1p(mean / each)) for each in thetas]
+        thetas, (values, totals) = np.exp(shapes[:, 0]), tally(counts, rows.weights)
+        columns = map(np.ascontiguousarray, (counts, mean, rows.weights))
+        of_means = _sum_logs(thetas, *columns)
         return 2 * (of_means - _log_rising(values, thetas[:, None]) @ totals)
 
     def log_density(self, y: Array, mean: Array, scale: float = 1.0) -> Array:
@@ -69,7 +70,7 @@ class NegativeBinomial(ExponentialFamily):
 
     def constants(self, y: Array, weights: Array) -> Array:
         # A stand-in for a missing count can be negative.
-        y, weights = _tally(np.maximum(y, 0), weights)
+        y, weights = tally(np.maximum(y, 0), weights)
         best = special.xlogy(y, y) - (y + self.theta) * np.log1p(y / self.theta)
         return 2 * np.array([best, special.gammaln(y + 1) - _log_rising(y, self.theta)]) @ weights
 
@@ -105,15 +106,19 @@ class NegativeBinomial(ExponentialFamily):
         return -(y <= 0).view(np.int8)
 
 
+@jit
+def _sum_logs(thetas: Array, counts: Array, mean: Array, weights: Array) -> Array:
+    """Sum (y + θ) log(1 + μ / θ) for each θ."""
+    sums = np.empty(len(thetas))
+    for place in range(len(thetas)):
+        theta, total = thetas[place], 0.0
+        for row in range(len(counts)):
+            total += weights[row] * (counts[row] + theta) * log1p(mean[row] / theta)
+        sums[place] = total
+    return sums
+
+
 def _log_rising(y: Array, theta: Array | float) -> Array:
     """Return log Γ(θ + y) − log Γ(θ) − y log θ, which vanishes for Poisson counts."""
     remainders = stirling_remainder(theta + y) - stirling_remainder(theta)
     return (theta + y - 0.5) * np.log1p(y / theta) - y + remainders
-
-
-def _tally(y: Array, weights: Array) -> tuple[Array, Array]:
-    """Pool equal counts if that leaves fewer, since the gamma function is slow."""
-    if y.max(initial=0) < len(y) and ((whole := y.astype(np.intp)) == y).all():
-        totals = np.bincount(whole, weights)
-        return np.arange(len(totals), dtype=float), totals
-    return y, weights

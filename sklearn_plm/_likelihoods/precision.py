@@ -22,6 +22,14 @@ def counts_of(y: Array, precisions: Array | float) -> Array:
     return np.where(abs(counts - whole) <= 1e-6 * whole, whole, counts)
 
 
+def tally(counts: Array, weights: Array) -> tuple[Array, Array]:
+    """Pool equal counts if that leaves fewer, since the gamma function is slow."""
+    if counts.max(initial=0) < len(counts) and ((whole := counts.astype(np.intp)) == counts).all():
+        totals = np.bincount(whole, weights)
+        return np.arange(len(totals), dtype=float), totals
+    return counts, weights
+
+
 @dataclass(frozen=True)
 class PreciseRows(ABC):
     """A `family`'s methods for rows of given `precisions`. Weights still count cases."""
@@ -72,10 +80,16 @@ class Proportions(PreciseRows):
         return 2 * self.precisions * (special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean))
 
     def constants(self, y: Array, weights: Array) -> Array:
-        y, trials = y.clip(0, 1), self.precisions  # a stand-in can lie outside
-        best = -trials * (special.entr(y) + special.entr(1 - y))
-        ways = -np.log1p(trials) - special.betaln(1 + trials * y, 1 + trials * (1 - y))
-        return 2 * np.array([best, -ways]) @ weights
+        events = counts_of(y.clip(0, 1), self.precisions)  # a stand-in can lie outside
+        totals = np.zeros(2)
+        for counts, sign in (events, 2), (abs(self.precisions - events), 2), (self.precisions, -2):
+            values, pooled = tally(counts, weights)
+            totals += (
+                sign
+                * np.array([special.xlogy(values, values), special.gammaln(values + 1)])
+                @ pooled
+            )
+        return totals
 
     def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
         events = counts_of(y, self.precisions)
