@@ -20,6 +20,7 @@ STUDY = {
     "sandwich": ["sandwich.py"],
     "table1": ["estimation.py", "table1"],
     "agreement": ["agreement.py"],
+    "counts": ["counts.py", "agreement", "coverage", "checks", "tables"],
     "checks": ["checks.py"],
     "score_test": ["score_test.py"],
 }

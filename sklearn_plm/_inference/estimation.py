@@ -221,12 +221,16 @@ def _offset_misfit(solution: Solution, likelihood: Likelihood, constant: float) 
     problem, last = solution.penalised.problem, solution.targeting
     if not (problem.layout.offsets and isinstance(likelihood, ExponentialFamily)):
         return 0.0
-    level = likelihood.start(problem.sample.mean_outcome)[0]
+    law, level = likelihood.strictest, likelihood.start(problem.sample.mean_outcome)[0]
+    loss, moments = last.loss, last.moments
+    if law is not likelihood:
+        loss, moments = problem.batches.sum(lambda batch: law.working_at(batch, solution.raw)[4:])
+        constant = problem.sample.rows.sum(lambda r: law.on(r).constants(r.y, r.weights))[0]
 
-    def loss(rows: Rows) -> float:
-        return likelihood.on(rows).working(np.full(len(rows), level), rows.y, rows.weights).loss
+    def null_loss(rows: Rows) -> float:
+        return law.on(rows).working(np.full(len(rows), level), rows.y, rows.weights).loss
 
-    null = problem.sample.rows.sum(loss) + constant
-    ratio = (last.loss + constant) / max(null, problem.sample.n * problem.is_scale_known, 1e-300)
+    null = problem.sample.rows.sum(null_loss) + constant
+    ratio = (loss + constant) / max(null, problem.sample.n * problem.is_scale_known, 1e-300)
     # Follow-up that ends with the event raises the deviance, but not the variance of the scores.
-    return float(ratio if likelihood.has_scale else min(ratio, last.moments[0] / last.moments[2]))
+    return float(ratio if likelihood.has_scale else min(ratio, moments[0] / moments[2]))

@@ -148,6 +148,11 @@ class ExponentialFamily(Likelihood):
         return plain, self.typical_precision if self.has_scale else 1.0
 
     @property
+    def strictest(self) -> ExponentialFamily:
+        """The law by which to judge a mean, with no shape that could absorb its misfit."""
+        return self
+
+    @property
     def link(self) -> Link:
         return LINKS[self.link_name]
 

@@ -10,6 +10,7 @@ from sklearn_plm._compiled.elementary import log, log1p
 from sklearn_plm._compiled.jit import inlined, jit
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
+from sklearn_plm._likelihoods.poisson import Poisson
 from sklearn_plm._likelihoods.precision import counts_of, tally
 from sklearn_plm._likelihoods.stirling import stirling_remainder
 from sklearn_plm._numerics.rows import Rows
@@ -51,6 +52,10 @@ class NegativeBinomial(ExponentialFamily):
     def free_shape(self) -> list[Coordinate]:
         limits = np.log([self.theta, *THETAS])
         return [] if self.is_given else [Coordinate(*limits)]
+
+    @property
+    def strictest(self) -> ExponentialFamily:
+        return Poisson(self.link_name)
 
     def with_shape(self, values: Array) -> Self:
         return replace(self, theta=float(np.exp(values[0])))

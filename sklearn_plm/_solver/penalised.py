@@ -128,7 +128,8 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
     reach, error, before, is_retreating = inf, inf, None, False
     has_shape = problem.fits_shape and bool(problem.likelihood.free_shape)
     for n_iter in range(1, problem.max_iter + 1):
-        if has_shape and (better := reshaped(problem, coordinates.raw(point.coef))):
+        is_due = has_shape and not (start.rough and n_iter <= 2)
+        if is_due and (better := reshaped(problem, coordinates.raw(point.coef))):
             problem, evaluate = better, partial(point_at, better, coordinates)
             information, point = point.expansion.moments[2], evaluate(point.coef)
             rise = np.log(point.expansion.moments[2] / information)
@@ -166,6 +167,12 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         is_steady = rises is None and before is not None and _is_steady(before, now)
         error = step.error(problem, is_steady, firth.shift if firth else 0.0)
         edf, reach = objective.edf, step.reach
+        if has_shape and start.rough and n_iter == 1 < problem.max_iter:
+            # A warm start's step is short in every direction, so one pass serves it and the shape.
+            problem = reshaped(problem, coordinates.raw(point.coef + change)) or problem
+            evaluate = partial(point_at, problem, coordinates)
+            point, before = evaluate(point.coef + change), now
+            continue
         # Standard errors come from these working weights, and move by half as much as they do.
         converged = (
             max(error, min(step.length, reach / 2)) < problem.tol

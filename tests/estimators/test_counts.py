@@ -176,12 +176,13 @@ class TestPrecisions:
         assert str(pickle.loads(pickle.dumps(model)).summary()) == str(model.summary())
 
     @pytest.mark.filterwarnings("error")
-    def test_follow_up_that_ends_with_the_event_is_no_wrong_offset(self, rows):
+    @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+    def test_follow_up_that_ends_with_the_event_is_no_wrong_offset(self, rows, family):
         wait = np.random.default_rng(0).exponential(2 * np.exp(-rows.x / 2))
         lives = rows.assign(event=1 * (wait < 5), years=wait.clip(0, 5))
-        Regressor("event ~ x + offset(np.log(years))", family="poisson").fit(lives)
+        Regressor("event ~ x + offset(np.log(years))", family=family).fit(lives)
         with pytest.warns(UserWarning, match="offset is likely on the wrong scale"):
-            Regressor("count ~ x + offset(3 * size)", family="poisson").fit(rows)
+            Regressor("count ~ x + offset(size)", family=family).fit(rows)
 
 
 class TestShapes:
