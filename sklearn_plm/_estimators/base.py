@@ -26,7 +26,6 @@ from sklearn_plm._estimators.covariance import COV_TYPES, resolve_cov_type
 from sklearn_plm._estimators.estimator import Estimator
 from sklearn_plm._estimators.examining import examine
 from sklearn_plm._estimators.importance import Slopes, importances
-from sklearn_plm._estimators.precisions import with_means
 from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
 from sklearn_plm._estimators.state import FittedState
@@ -268,7 +267,7 @@ class BaseModel(Estimator, ABC):
             n_effective=float(sample.n_rows if is_precision else observed.n),
             largest_weight=float(observed.largest_weight),
             n_events=learned.n_events,
-            n_trials=sample.n_rows * with_means(sample, likelihood)[1] if has_trials else None,
+            n_trials=sample.n_rows * sample.mean_precision if has_trials else None,
         )
         dependence = learned.n_groups, prepared.influences, observed is not sample
         return sample.with_dependence(*dependence), facts

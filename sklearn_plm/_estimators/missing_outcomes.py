@@ -61,12 +61,9 @@ def model_missing(learned: Learned, recipe: Recipe, auxiliary: Terms, on_dask: b
         return build_layout(terms, learned, SplineBackend(), learned.counts.given)
 
     rows = learned.rows
-    if recipe.missing != "ipw" and (recipe.has_precisions or recipe.likelihood.reported_shape):
-        raise ValueError(f'missing="{recipe.missing}" is not available for this model. Use "ipw".')
-    plain = rows.map(lambda chunk: replace(chunk, precisions=None))
     propensity: Auxiliary | None = None
     if recipe.propensity is None or isinstance(recipe.propensity, str):
-        propensity = missing.fit_propensity(plain, layout_of(auxiliary))
+        propensity = missing.fit_propensity(rows, layout_of(auxiliary))
         rows = rows.map(missing.with_propensities, propensity).cached()
         kept = Propensity(propensity.layout, propensity.coef)
     elif on_dask:

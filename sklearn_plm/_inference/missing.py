@@ -57,12 +57,13 @@ def _fit(
     sample = Sample.of(rows, likelihood)
     is_scale_known = not (likelihood.has_scale or likelihood.may_overdisperse)
     solution = solve(Problem(sample, layout, likelihood, "reml", is_scale_known, partial_out))
-    grown, influence = solution.penalised.problem.layout, solution.raw_influence
-    return Auxiliary(grown, likelihood, solution.raw, influence * sample.weight_factor)
+    solved, influence = solution.penalised.problem, solution.raw_influence * sample.weight_factor
+    assert isinstance(solved.likelihood, ExponentialFamily)
+    return Auxiliary(solved.layout, solved.likelihood, solution.raw, influence)
 
 
 def _observed_as_outcome(rows: Rows) -> Rows:
-    return replace(rows, y=np.asarray(rows.observed, dtype=float))
+    return replace(rows, y=np.asarray(rows.observed, dtype=float), precisions=None)
 
 
 def complete_cases(rows: Rows) -> Rows:
@@ -127,7 +128,9 @@ def fill_outcomes(
     design, likelihood = outcome.layout.expand(rows), outcome.likelihood
     predictor = design.dot(outcome.coef) + outcome.layout.offset(rows.features)
     weights = np.asarray(rows.observed) if share is None else _inverse_propensities(rows)
-    mean, information, _, score, *_ = likelihood.working(predictor, rows.y, rows.weights * weights)
+    mean, information, _, score, *_ = likelihood.on(rows).working(
+        predictor, rows.y, rows.weights * weights
+    )
     correction, share = weights * (rows.y - mean), share or 1.0
     # The outcome model all but passes through a row of great weight, as a jackknife would show.
     leverages = design.quadratic_form(outcome.influence) * information / rows.cases

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Sample:
         Whether the weights are as given, as precisions must be.
     strata : Strata or None
         Those within which the clusters were drawn.
+    mean_precision : float
+        That of the rows, by which `mean_outcome` is weighted too.
     """
 
     rows: Partitions[Rows]
@@ -53,6 +56,7 @@ class Sample:
     has_stand_ins: bool = False
     keeps_scale: bool = False
     strata: Strata | None = None
+    mean_precision: float = 1.0
 
     @classmethod
     def of(cls, rows: Partitions[Rows], likelihood: Likelihood, keep_scale: bool = False) -> Sample:
@@ -61,13 +65,14 @@ class Sample:
         Then no result depends on their scale. Frequency weights come through unchanged.
         """
         parts = np.array(rows.collect(_totals, likelihood))
-        n_rows, cases, total, square, outcome, *constants = parts[:, 1:].sum(0)
+        n_rows, cases, total, square, outcome, precision, *constants = parts[:, 1:].sum(0)
         largest = parts[:, 0].max() * cases / total
         factor = 1.0 if keep_scale else total / square
         rows = rows if factor == 1.0 else rows.map(_rescale, factor).cached()
         scaled = factor * np.array(constants)
         sizes = int(n_rows), factor * total, factor, largest
-        return cls(rows, *sizes, outcome / total, scaled, keeps_scale=keep_scale)
+        means: dict[str, Any] = {"keeps_scale": keep_scale, "mean_precision": precision / total}
+        return cls(rows, *sizes, outcome / precision, scaled, **means)
 
     @property
     def is_uneven(self) -> bool:
@@ -98,10 +103,11 @@ def _totals(rows: Rows, likelihood: Likelihood) -> Array:
     per_case = weights if rows.copies is None else weights / rows.copies
     n_rows = np.count_nonzero(is_used := weights > 0)
     cases = n_rows if rows.copies is None else rows.copies @ is_used
-    sums = weights.sum(), weights @ per_case, weights @ rows.y
-    return np.array(
-        [per_case.max(initial=0), n_rows, cases, *sums, *likelihood.constants(rows.y, weights)]
-    )
+    worth = weights if rows.precisions is None else weights * rows.precisions
+    sums = (total := weights.sum()), weights @ per_case, worth @ rows.y
+    precision = total if rows.precisions is None else worth.sum()
+    constants = likelihood.on(rows).constants(rows.y, weights)
+    return np.array([per_case.max(initial=0), n_rows, cases, *sums, precision, *constants])
 
 
 def _rescale(rows: Rows, factor: float) -> Rows:

@@ -83,9 +83,9 @@ def concluded(problem: Problem, loss: float) -> tuple[Any, Array]:
     if not (likelihood.has_scale or likelihood.reported_shape):
         return likelihood, sample.constants
     # The sample's were totalled for a precision of one.
-    deviance = loss + sample.constants[0] / problem.mean_precision
+    deviance = loss + sample.constants[0] / sample.mean_precision
     likelihood = likelihood.concluded(deviance, sample.n) if problem.fits_shape else likelihood
-    if likelihood is problem.likelihood and likelihood.is_quadratic and problem.mean_precision == 1:
+    if likelihood is problem.likelihood and likelihood.is_quadratic and sample.mean_precision == 1:
         return likelihood, sample.constants
     return likelihood, sample.rows.sum(
         lambda rows: likelihood.on(rows).constants(rows.y, rows.weights)

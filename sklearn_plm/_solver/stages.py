@@ -54,9 +54,7 @@ class Solution:
 def solve(problem: Problem) -> Solution:
     """Fit the penalised likelihood, smooth each linear column, and target the slopes."""
     sample, is_plain = problem.sample, not (problem.reduces_bias or problem.sample.has_stand_ins)
-    likelihood = problem.likelihood.for_solver(
-        sample.mean_outcome, problem.mean_precision, is_plain
-    )
+    likelihood = problem.likelihood.for_solver(sample.mean_outcome, sample.mean_precision, is_plain)
     penalised = grow(minimise_penalised(problem.under(likelihood)))
     problem = penalised.problem
     if not (problem.partial_out and problem.layout.penalised and problem.layout.linear):

@@ -245,7 +245,7 @@ class TestShapes:
         with pytest.warns(SeparationWarning, match="'g"):
             assert -9 < Regressor("y ~ g + s(w)", family=family).fit(rows).coef_[0] < -1
 
-    @pytest.mark.parametrize("missing", ["ipw"])
+    @pytest.mark.parametrize("missing", ["ipw", "aipw", "impute"])
     @pytest.mark.parametrize("family", OUTCOMES)
     def test_missing_outcomes_leave_the_shape(self, rows, family, missing):
         gappy = rows.assign(
