@@ -38,10 +38,11 @@ def with_classes(recipe: Recipe, prepared: Prepared, is_ordinal: bool) -> Recipe
     kind = Ordinal if is_ordinal else Multinomial
     if count > kind.most_classes:
         raise ValueError(f"{has}; the limit is {kind.most_classes} for the {kind.name} model.")
+    only = "Only binary classification is supported."
     if recipe.has_precisions:
-        raise ValueError(f'{has}, which have no precision. Use weight_type="frequency" for counts.')
+        raise ValueError(f'{only} {has}, which have no precision. Use weight_type="frequency".')
     if not is_ordinal and link != "logit":
-        raise ValueError(f'{has}, so link="{link}" needs them to be in order, and ordinal=True.')
+        raise ValueError(f'{only} {has}, so link="{link}" needs an order, and ordinal=True.')
     if not is_ordinal and recipe.terms.offsets:
         raise ValueError(f"{has} with no order, so an offset does not say which it favours.")
     totals = prepared.rows.sum(_class_totals, count)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
 from sklearn_plm._estimators import state
 from sklearn_plm._estimators.classes import (
@@ -242,6 +243,13 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
             self.intercept_, self.coef_ = table[:, 0], table[:, 1:]
         elif fit.likelihood.n_parameters:
             self.cut_points_ = np.delete(fit.coef, fit.slopes)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        has_law = self.link == "logit" or bool(self.ordinal)
+        tags.classifier_tags.multi_class = has_law and self.weight_type != "precision"
+        tags.classifier_tags.poor_score = bool(self.ordinal)  # on classes that have no order
+        return tags
 
 
 def _decisions(codes: list[int], fit: Fit, features: state.Features, size: int) -> Array:

@@ -247,7 +247,7 @@ def test_dask_partitions_may_lack_a_class(ordinal):
         ({"ordinal": True}, lambda y: y.map(dict(enumerate(LEVELS))), "'y' holds text that"),
         ({"ordinal": True}, lambda y: y.astype(str).astype("category"), "declares none"),
         ({"weight_type": "precision"}, lambda y: y, "have no precision"),
-        ({"link": "probit"}, lambda y: y, 'link="probit" needs them to be in order'),
+        ({"link": "probit"}, lambda y: y, 'link="probit" needs an order'),
         ({"formula": "y ~ x + offset(z)"}, lambda y: y, "an offset does not say"),
         ({}, lambda y: y.index % 31, "31 classes; the limit is 30"),
         ({}, lambda y: y.index, "over 100 classes"),

@@ -20,6 +20,8 @@ FORMULA = "y ~ x1 + x2 + s(w)"
 
 
 def expected_failures(estimator):
+    if getattr(estimator, "ordinal", False):
+        return {"check_classifiers_classes": "Text labels declare no order."}
     reason = "Sampling weights have no scale, so they are not repeated rows."
     is_sampling = estimator.weight_type == "sampling"
     return {"check_sample_weight_equivalence_on_dense_data": reason} if is_sampling else {}
@@ -33,6 +35,7 @@ def expected_failures(estimator):
         Logistic(weight_type="frequency"),
         Logistic(weight_type="frequency", backend="kernel", missing="drop"),
         Logistic(link="cloglog", missing="ipw"),
+        Logistic(ordinal=True, weight_type="frequency"),
         PartiallyLinearRegressor(weight_type="frequency"),
         PartiallyLinearRegressor(family="poisson", backend="kernel"),
         HomoscedasticLinearRegressor(weight_type="frequency"),
