@@ -21,6 +21,7 @@ STUDY = {
     "table1": ["estimation.py", "table1"],
     "agreement": ["agreement.py"],
     "counts": ["counts.py", "agreement", "coverage", "checks", "tables"],
+    "random_effects": ["random_effects.py", "agreement", "coverage", "checks", "real_tables"],
     "checks": ["checks.py"],
     "score_test": ["score_test.py"],
 }

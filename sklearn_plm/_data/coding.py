@@ -13,10 +13,11 @@ import patsy
 
 from sklearn_plm._data.encoder import columns_of
 from sklearn_plm._data.learning import Learned
-from sklearn_plm._formula.terms import SmoothCall, TermCall, Terms
+from sklearn_plm._formula.terms import RandomCall, SmoothCall, TermCall, Terms
 from sklearn_plm._terms import TERMS
 from sklearn_plm._terms.layout import Layout, check_width
 from sklearn_plm._terms.linear import LinearTerm
+from sklearn_plm._terms.random import Grouping, RandomTerm
 from sklearn_plm._terms.smooth import Backend, SmoothRequest
 from sklearn_plm._terms.term import Term
 
@@ -40,13 +41,29 @@ def build_layout(terms: Terms, learned: Learned, backend: Backend, n: float) -> 
     others = [_other_term(call, learned) for call in terms.others]
     if not (linear or smooths or terms.has_intercept):
         raise ValueError("The model has no terms to estimate.")
-    return Layout.build(
+    layout = Layout.build(
         _mark_nested(_code_linear(stand_ins, terms.has_intercept), terms, learned),
         (*backend.smooths(smooths, learned.spreads, learned.rows, n), *others),
         tuple(factor.key for factor in terms.offsets),
         terms.has_intercept,
         learned.rows,
     )
+    random = tuple(_random_term(call, learned) for call in terms.random)
+    return replace(layout, random=random) if random else layout
+
+
+def _random_term(call: RandomCall, learned: Learned) -> RandomTerm:
+    """Check the term's factors. Its levels are learned from the rows that the fit uses."""
+    by = call.by and learned.factors[call.by.key]
+    if any(learned.factors[factor.key].shape for factor in call.levels) or (by and by.shape):
+        raise ValueError(f"Each argument of {call.label} must give one column.")
+    if by and len(by.levels or ()) > 2:
+        raise ValueError(
+            f"by= in {call.label} must be a number, or have two levels. For an effect in each "
+            f"combination, write re({call.levels[0].name}, {by.name})."
+        )
+    keys = tuple(factor.key for factor in call.levels)
+    return RandomTerm(call.label, Grouping(keys), by.key if by else None)
 
 
 def _other_term(call: TermCall, learned: Learned) -> Term:

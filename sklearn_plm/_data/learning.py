@@ -246,14 +246,17 @@ def _learn_levels(factor: Factor, parts: list[Any]) -> Factor:
     if len(labelled) < len(parts):
         raise not_a_number(factor.name, list(used))
     first = labelled[0]
-    check_labels(factor.name, sorted(used, key=str), first.is_fixed, first.is_declared)
+    if factor.role != "level":
+        check_labels(factor.name, sorted(used, key=str), first.is_fixed, first.is_declared)
+    elif not first.is_fixed:
+        check_identifiers(factor.name, sorted(each for each in used if isinstance(each, str)))
     if first.is_fixed:
         levels = declared_order([part.levels for part in labelled])
         if first.contrast is None:  # a level with no rows cannot be the reference
             levels.sort(key=lambda level: level not in used)
     else:
         levels = sorted(used)
-    if len(levels) > MOST_COLUMNS and factor.role != "covariate":
+    if len(levels) > MOST_COLUMNS and factor.role not in ("covariate", "level"):
         raise ValueError(
             f"{factor.name} has {len(levels):,} levels; the limit is {MOST_COLUMNS:,} columns."
         )

@@ -113,7 +113,8 @@ class BaseModel(Estimator, ABC):
                 facts = replace(facts, n_strata=len(design.sizes))
             layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
             fit = self._estimate(sample, layout, facts, recipe)
-        if fit.support and facts.cov_type == "model":  # the rows contradict the model's variance
+        # The rows may contradict the model's variance.
+        if fit.support and facts.cov_type == "model" and not layout.random:
             facts = replace(facts, cov_type="sandwich")
         _warn_of_trouble(fit, facts)
 

@@ -20,6 +20,7 @@ def parts_by_label(state: FittedState) -> dict[str, Part]:
     parts = {"Intercept": Part.of(layout, [], with_intercept=True)} if layout.has_intercept else {}
     parts |= {label: Part.of(layout, own) for label, own in terms.items()}
     parts |= {term.label: Part.of(layout, [term]) for term in layout.penalised}
+    parts |= {term.label: Part.of(layout, [term]) for term in layout.random}
     for key in layout.offsets:
         parts[f"offset({state.encoder.factor(key).name})"] = Part.of(layout, [], [key])
     return parts

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn_plm._checks.examination import Covariate, Examination, ExaminedRows
 from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._estimators.preparation import prepare
+from sklearn_plm._estimators.random_effects import with_drawn_effects, without_effects
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Recipe
 from sklearn_plm._estimators.state import Features, FittedState, predictor
 from sklearn_plm._formula.factors import Factor
@@ -31,8 +32,9 @@ def examine(
 ) -> Examination:
     """Encode the rows as in ``fit``, but with weights in place of any stand-ins for outcomes."""
     encoder, fit = state.encoder, state.fit
-    exposures = exposure_columns(state)
-    names = tuple(name for name in encoder.columns if name not in exposures)
+    # The rows may have new levels of a random term, which must stay apart.
+    known, exposures = [f for f in encoder.factors if f.role != "level"], exposure_columns(state)
+    names = tuple(name for name in columns_of(known) if name not in exposures)
     if covariates is not None:
         names = tuple(inputs.table.name_of(covariate, "covariates") for covariate in covariates)
     factors = {name: _covariate_factor(encoder, name) for name in names}
@@ -41,7 +43,7 @@ def examine(
     prepared = prepare(
         inputs,
         replace(recipe, missing=missing),
-        encoder.factors,
+        known,
         distinct(factors.values()),
         with_spreads=needs_splines,
     )
@@ -53,8 +55,9 @@ def examine(
     smoothed = columns_of(factor for factor in encoder.factors if factor.key in keys)
     given, *unused = learned.counts
     has_rates = recipe.has_precisions and inputs.sample_weight is not None
+    rows = prepared.rows.map(_with_predictor, without_effects(fit)).cached()
     return Examination(
-        prepared.rows.map(_with_predictor, fit).cached(),
+        with_drawn_effects(fit, rows, recipe.seed) if fit.layout.random else rows,
         layout,
         fit.likelihood,
         {
@@ -79,7 +82,7 @@ def exposure_columns(state: FittedState) -> set[str]:
 
 def fitted_value(fit: Fit, features: Features, size: int) -> Array:
     """Return the predictor, less any log exposure. Of several, that of not the first class."""
-    return _per_exposure(fit, features, _predictors(fit, features, size))
+    return _per_exposure(fit, features, _predictors(without_effects(fit), features, size))
 
 
 def _predictors(fit: Fit, features: Features, size: int) -> Array:

@@ -47,7 +47,7 @@ def _has_slope_per_column(state: FittedState) -> bool:
     is_plain = all(factor.code is None and factor.levels is None for factor in encoder.factors)
     return (
         is_plain
-        and not (layout.penalised or layout.offsets)
+        and not (layout.penalised or layout.offsets or layout.random)
         and (tuple(layout.names) == encoder.names)
     )
 
@@ -68,6 +68,10 @@ def importances(state: FittedState) -> Array:
             for first in range(0, fit.likelihood.n_predictors * layout.width, layout.width):
                 held[name] += range(first + span.start, first + span.stop)
     sizes = np.array([_distance(fit.raw_coef, covariance, held[name]) for name in encoder.names])
+    for term in layout.random:
+        effects, errors = term.fitted.effects, term.fitted.errors
+        is_held = np.isin(encoder.names, columns_of(factors[key] for key in term.keys))
+        sizes = np.hypot(sizes, is_held * np.linalg.norm(effects / errors))
     return sizes / (sizes.sum() or 1.0)
 
 

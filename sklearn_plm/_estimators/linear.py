@@ -145,6 +145,10 @@ class HomoscedasticLinearRegressor(RegressionModel):
         return self._check_terms(terms_of_columns(table, (), left_out))
 
     def _check_terms(self, terms: Terms) -> Terms:
+        if terms.random:
+            raise ValueError(
+                f"This model cannot hold {terms.random[0].label}. Use PartiallyLinearRegressor."
+            )
         if terms.smooths:
             raise ValueError(
                 f"A linear model cannot hold {terms.smooths[0].request.label}. Use "

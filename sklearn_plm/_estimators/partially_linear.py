@@ -13,6 +13,7 @@ from sklearn.utils import check_scalar
 
 from sklearn_plm._estimators.curves import curve_table
 from sklearn_plm._estimators.precisions import with_means
+from sklearn_plm._estimators.random_effects import MixedModel, random_table
 from sklearn_plm._estimators.recipe import Recipe
 from sklearn_plm._estimators.reporting import ReportingModel
 from sklearn_plm._formula.terms import MOST_BASIS_FUNCTIONS, Terms, terms_of_columns
@@ -128,6 +129,26 @@ class PartiallyLinearModel(ReportingModel):
         table = pd.concat([table.iloc[:, :-4], ratios], axis=1)
         return table.rename_axis(columns=self._fitted.facts.target)
 
+    def random_effects(
+        self, term: str | None = None, confidence_level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the spread of each ``re()`` term, or the effect of each level of one.
+
+        Parameters
+        ----------
+        term : str, optional
+            A term, such as ``"re(clinic, by=x)"``. An intercept's factor will do: ``"clinic"``.
+        confidence_level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each term, with ``sd, lower, upper, n_levels``. Given a `term`, a row for
+            each level, with ``effect, se, lower, upper, n_rows``. All are on the link's scale.
+        """
+        return random_table(self._fitted.fit, self._state.encoder, term, confidence_level)
+
     def _check_parameters(self, groups: Any) -> None:
         super()._check_parameters(groups)
         if self.formula is not None and self.smooth_features is not None:
@@ -217,14 +238,19 @@ class PartiallyLinearModel(ReportingModel):
             fits_shape=not sample.has_stand_ins,
             report=_print_step if self.verbose else None,
         )
+        mixed = MixedModel.of(problem, may_adjust, self.cov_type) if layout.random else None
+        problem = mixed.problem if mixed else problem
         solution, cov_type = solve(problem), facts.cov_type
-        if facts.n_trials and self.cov_type != "model" and is_overdispersed(solution.penalised):
+        may_vary = facts.n_trials and self.cov_type != "model" and not mixed
+        if may_vary and is_overdispersed(solution.penalised):
             solution = solve(problem := replace(problem, is_scale_known=False))
             cov_type = "sandwich" if cov_type == "model" else cov_type
         separation = find_separation(solution.penalised)
         if separation and may_adjust and not problem.reduces_bias:
             solution = solve(replace(problem, reduces_bias=True))
-        return infer(solution, separation, cov_type)
+        return (
+            mixed.report(solution, separation) if mixed else infer(solution, separation, cov_type)
+        )
 
     def _publish(self, fit: Fit, classes: Any) -> None:
         super()._publish(fit, classes)

@@ -36,6 +36,8 @@ def prepare(
     auxiliary = auxiliary_terms(table, recipe) if recipe.missing in MODELLED else Terms(())
     if terms.sets:
         raise ValueError(f"This model cannot take {terms.sets[0][0]}().")
+    if terms.random or auxiliary.random:
+        _check_random(terms, auxiliary, recipe, is_dask(table.data))
     factors = distinct([*known, *terms.factors, *auxiliary.factors, *extra])
     request = Request(columns_of(factors), True, recipe.outcome_code, None, recipe.outcome_form)
     for name in outcome_columns(recipe.outcome_code, table.names):
@@ -59,6 +61,19 @@ def prepare(
     if recipe.missing in MODELLED and learned.counts.missing_outcome:
         return model_missing(learned, recipe, auxiliary, is_dask(table.data))
     return Prepared(learned, learned.rows)
+
+
+def _check_random(terms: Terms, auxiliary: Terms, recipe: Recipe, is_on_dask: bool) -> None:
+    label = (terms.random + auxiliary.random)[0].label
+    if is_on_dask:
+        raise ValueError(
+            f"{label} ties rows together, so they must be in memory. Call X.compute()."
+        )
+    if recipe.missing in MODELLED:
+        raise ValueError(
+            f'missing="{recipe.missing}" cannot go with {label}. A model with random effects is '
+            'valid with missing="drop", if outcomes are missing at random.'
+        )
 
 
 def _check_outcomes(learned: Learned, likelihood: Likelihood) -> None:

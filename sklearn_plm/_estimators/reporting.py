@@ -20,6 +20,7 @@ from sklearn_plm._reports.answers import warn_of_gaps
 from sklearn_plm._reports.model_summary import summarise
 from sklearn_plm._reports.summary import Summary
 from sklearn_plm._tables.table import as_frame, check_index, is_dask
+from sklearn_plm._terms.random import errors_with
 from sklearn_plm._typing import Array
 
 
@@ -184,4 +185,5 @@ def _predictor_and_uncertainty(fit: Fit, features: state.Features, size: int) ->
     rows = Contrasts(fit, gradients)
     if len(fit.aliasing.combinations):
         estimate[~rows.is_estimable] = np.nan
-    return np.column_stack([estimate, rows.shifts, rows.errors, rows.dof])
+    errors = errors_with(fit.layout.random, features, rows.errors)
+    return np.column_stack([estimate, rows.shifts, errors, rows.dof])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -47,9 +47,10 @@ class Factor:
         What tables call it.
     code : str or None
         The expression; None for the column as it stands.
-    role : {"term", "column", "covariate", "number"}
+    role : {"term", "column", "covariate", "level", "number"}
         A term is categorical if it holds text or booleans, as in patsy; a column only if it
-        holds text, like a covariate of a test; and a number never.
+        holds text, like a covariate of a test; and a number never. A level of a random term is
+        read like a column, but keeps every digit, and has the code -1 if it is new.
     states : tuple of dict
         What each stateful transform in `code` has learned.
     levels : tuple or None
@@ -102,7 +103,7 @@ class Factor:
         if self.code is None:
             column = columns[self.columns[0]]
             if column.levels is None and (column.kind != "boolean" or self.role != "term"):
-                return column.values
+                return column.labels() if self.role == "level" else column.values
             return self._labels(column)
         value = self.expression.evaluate(columns, self.states, self.namespace)
         sources = [columns[name] for name in self.columns]
@@ -162,7 +163,9 @@ class Factor:
         position = self._positions
         known = [position.get(composed(level), -1) for level in value.levels]
         codes = np.array(known, np.intp)[value.codes]
-        if len(codes) and codes.min() < 0:
+        if self.role == "level":
+            self._check_new(value.levels[code] for code in np.unique(value.codes[codes < 0]))
+        elif len(codes) and codes.min() < 0:
             unseen = value.levels[value.codes[codes.argmin()]]
             hint = near_level(str(unseen), [str(level) for level in self.levels])
             raise ValueError(
@@ -179,6 +182,19 @@ class Factor:
     @cached_property
     def _positions(self) -> dict[Any, int]:
         return {composed(level): position for position, level in enumerate(self.levels or ())}
+
+    @cached_property
+    def _spellings(self) -> dict[str, Any]:
+        return {str(level).strip(): level for level in self.levels or ()}
+
+    def _check_new(self, labels: Iterable[Any]) -> None:
+        """Refuse a new level that is only a fitted one with stray spaces, or of another type."""
+        for label in labels:
+            if (known := self._spellings.get(str(composed(label)).strip())) is not None:
+                raise ValueError(
+                    f"{self.name} holds the level {label!r}, but the model was fitted to "
+                    f"{known!r}. Write them alike, or the row would count as a new level."
+                )
 
     def _as_fitted(self, column: Column) -> Column:
         """Give a column the time zone, or the order of levels, that it had in the fit."""

@@ -5,13 +5,16 @@ import re
 import numpy as np
 
 POWER = "Write a power as I(x**2), and all the pairs among some terms as (a + b + c)**2."
+RANDOM_TERMS = (
+    "Write re(g) for (1 | g), re(g) + re(g, by=x) for (x || g), and re(a) + re(a, b) for (1 | a/b)."
+)
 RANDOM_EFFECT = (
-    "A bar marks a random effect in lme4. Here, pass groups= to fit for cluster-robust errors, or "
-    "add C(g) for an intercept in each group. Write a logical or as I(a | b)."
+    f"A bar marks a random effect in lme4. {RANDOM_TERMS} Write a logical or as I(a | b)."
 )
 CONSTANTS = {"TRUE": " Write True.", "FALSE": " Write False.", "pi": " Write np.pi."}
 SMOOTH_OPTIONS = {
-    "bs": "Every smooth is a penalised B-spline or a kernel. For a cyclic one, write period=.",
+    "bs": "Every smooth is a penalised B-spline or a kernel. For a cyclic one, write period=. "
+    'For bs="re", write re(g).',
     "m": "Write degree= and penalty=.",
     "sp": "Pass smoothing= to the model.",
     "df": "Write k= for the number of B-splines.",
@@ -46,6 +49,7 @@ _SYNTAX = {
     r"%in%": "Write a/b for b nested in a, and I(g.isin(['a', 'b'])) for membership.",
     r"\^": POWER,
     r"\|": RANDOM_EFFECT,
+    r"\bre\([^)]*:": RANDOM_TERMS,
     r"\w\$\w": "Name the column alone, without its table.",
 }
 

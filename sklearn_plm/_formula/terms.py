@@ -16,7 +16,7 @@ from sklearn.utils import check_scalar
 from sklearn_plm._formula.expressions import NAMESPACE, Scope, compile_expression
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.parsing import split_formula as split_formula
-from sklearn_plm._formula.spellings import SMOOTH_OPTIONS
+from sklearn_plm._formula.spellings import RANDOM_TERMS, SMOOTH_OPTIONS
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._tables.table import Table
 from sklearn_plm._terms import TERMS
@@ -45,6 +45,15 @@ class TermCall:
 
 
 @dataclass(frozen=True)
+class RandomCall:
+    """An ``re()`` term: an effect for each combination of the `levels`, times any `by`."""
+
+    label: str
+    levels: tuple[Factor, ...]
+    by: Factor | None = None
+
+
+@dataclass(frozen=True)
 class Terms:
     """The right-hand side of a model. A linear term is a product of factors.
 
@@ -58,6 +67,7 @@ class Terms:
     has_intercept: bool = True
     others: tuple[TermCall, ...] = ()
     sets: tuple[tuple[str, Factor], ...] = ()
+    random: tuple[RandomCall, ...] = ()
 
     @property
     def factors(self) -> list[Factor]:
@@ -66,6 +76,8 @@ class Terms:
         for smooth in self.smooths:
             factors += [*smooth.covariates, smooth.by] if smooth.by else smooth.covariates
         factors += [factor for call in self.others for factor in call.arguments]
+        for each in self.random:
+            factors += [*each.levels, each.by] if each.by else each.levels
         return distinct([*factors, *self.offsets])
 
     def straightened(self) -> Terms:
@@ -134,11 +146,13 @@ def _read_terms(formula: str, names: tuple[str, ...], namespace: Mapping[str, An
         return factor_of_code(ast.unparse(node), names, "term", namespace)
 
     linear, smooths, offsets, others, sets = [], [], [], [], []
-    right = split_formula(formula)[1]
+    right, random = split_formula(formula)[1], []
     for codes in filter(None, right):
         match ast.parse(codes[0], mode="eval").body, len(codes):
             case ast.Call(func=ast.Name(id="s")) as call, 1:
                 smooths.append(_read_smooth(call, names, namespace))
+            case ast.Call(func=ast.Name(id="re")) as call, 1:
+                random.append(_read_random(call, names, namespace))
             case ast.Call(func=ast.Name(id="offset"), args=[argument], keywords=[]), 1:
                 offsets.append(factor_of_code(ast.unparse(argument), names, "number", namespace))
             case ast.Call(func=ast.Name(id="strata" | "matched" as name)) as call, 1:
@@ -153,7 +167,7 @@ def _read_terms(formula: str, names: tuple[str, ...], namespace: Mapping[str, An
                 _refuse_special_products(codes)
                 linear.append(tuple(factor_of_code(c, names, "term", namespace) for c in codes))
     parts = tuple(linear), _no_repeats(smooths), tuple(offsets)
-    return Terms(*parts, () in right, tuple(others), tuple(sets))
+    return Terms(*parts, () in right, tuple(others), tuple(sets), _each_once(random))
 
 
 def factor_of_code(
@@ -174,6 +188,8 @@ def _refuse_special_products(codes: tuple[str, ...]) -> None:
             f"{':'.join(codes)} multiplies strata() or matched() by another term. For a slope in "
             "each stratum write x:C(g) + strata(g)."
         )
+    if any(code.startswith("re(") for code in codes):
+        raise ValueError(f"{':'.join(codes)} multiplies re() by another term. {RANDOM_TERMS}")
     if len(codes) > 1 and any(code.startswith(("s(", "offset(")) for code in codes):
         raise ValueError(
             f"{':'.join(codes)} multiplies s() or offset() by another term. For a curve that "
@@ -197,6 +213,30 @@ def _read_smooth(
             options.update([_read_option(keyword, "s", namespace)])
     covariates = [factor_of_code(code, names, "number", namespace) for code in codes]
     return _smooth(covariates, codes, by, **options)
+
+
+def _read_random(
+    call: ast.Call, names: tuple[str, ...], namespace: Mapping[str, Any]
+) -> RandomCall:
+    label, codes = ast.unparse(call), list(map(ast.unparse, call.args))
+    is_nested = any(
+        isinstance(each, ast.BinOp) and isinstance(each.op, ast.Div | ast.BitOr)
+        for each in call.args
+    )
+    if is_nested or not codes or any(keyword.arg != "by" for keyword in call.keywords):
+        raise ValueError(f"Cannot read {label}. {RANDOM_TERMS}")
+    levels = tuple(factor_of_code(code, names, "level", namespace) for code in codes)
+    by = [factor_of_code(ast.unparse(k.value), names, "term", namespace) for k in call.keywords]
+    return RandomCall(label, levels, *by)
+
+
+def _each_once(calls: list[RandomCall]) -> tuple[RandomCall, ...]:
+    seen: dict[Any, RandomCall] = {}
+    for call in calls:
+        key = frozenset(factor.key for factor in call.levels), call.by and call.by.key
+        if (first := seen.setdefault(key, call)) is not call:
+            raise ValueError(f"{first.label} and {call.label} are the same term.")
+    return tuple(calls)
 
 
 def _read_option(

@@ -34,8 +34,10 @@ from sklearn_plm._typing import Array
 _STEP = 1e-5
 
 
-def infer(solution: Solution, separation: Separation | None, cov_type: str) -> Fit:
-    """Report a `solution`, with the model's own covariance or a sandwich."""
+def infer(
+    solution: Solution, separation: Separation | None, cov_type: str, given: Sandwich | None = None
+) -> Fit:
+    """Report a `solution`, with the model's own covariance, a sandwich, or the one `given`."""
     first, last = solution.penalised, solution.targeting
     problem, coordinates, gram = first.problem, first.coordinates, first.point.expansion.gram
     sample, likelihood = problem.sample, problem.likelihood
@@ -47,10 +49,12 @@ def infer(solution: Solution, separation: Separation | None, cov_type: str) -> F
     dispersion = dispersion_of(problem, last.moments, edf, first.objective.dispersion.dependence)
     scale = likelihood.known_scale or dispersion.of_outcome
 
-    sandwich = None if cov_type == "model" else _sandwich(solution, cov_type, edf, scale)
+    sandwich = given if cov_type == "model" else _sandwich(solution, cov_type, edf, scale)
     meat = sandwich.meat if sandwich else scale * _expected_meat(solution)
     separated = separation.is_lost(readout) if separation else np.zeros(len(readout), bool)
-    uncertainty = Uncertainty.of(solution, meat, dispersion, readout[separated & bool(sandwich)])
+    uncertainty = Uncertainty.of(
+        solution, meat, dispersion, readout[separated & (cov_type != "model")]
+    )
     roughest = roughest_penalty(first)
     raw_covariance, raw_shift = band_moments(first, uncertainty, roughest)
     dof = max(sample.n - edf, 1.0) if is_scale_estimated(problem, edf) else np.inf

@@ -75,7 +75,7 @@ class Block(NamedTuple):
     def of(cls, fit: Fit, part: Part, features: Features, size: int) -> Block:
         """Build it, offsets included."""
         block = cls.of_design(fit, part.layout.design(features, size), part.columns)
-        if part.layout.offsets:
+        if part.layout.offsets or part.layout.random:
             block.predictors[:] += part.layout.offset(features)
         return block
 
@@ -153,6 +153,9 @@ class Averager:
                 rise += block.predictors * factors
                 self.add(total, block, (slopes * factors)[None])
             rise += sum(own[key] for key in fit.layout.offsets if key in own)
+            for term in fit.layout.random:
+                if term.by and term.by in own:
+                    rise += own[term.by] * term.effects(features)
             # The slopes' own derivative along that rise, since second derivatives commute.
             steps = _PREDICTOR_STEP / abs(rise).max(0).clip(1e-300)
             above, below = (expected(fit, whole.predictors + s * rise)[1] for s in (steps, -steps))

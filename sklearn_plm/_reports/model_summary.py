@@ -5,6 +5,7 @@ from __future__ import annotations
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._reports import advice, tables
 from sklearn_plm._reports.facts import Facts
+from sklearn_plm._reports.random_effects import spreads
 from sklearn_plm._reports.summary import Summary
 
 _TREATMENTS = {
@@ -24,6 +25,8 @@ def summarise(fit: Fit, facts: Facts, confidence_level: float) -> Summary:
         found[f"{ratio}s"] = tables.ratios(slopes, ratio.lower().replace(" ", "_"))
     if fit.layout.penalised:
         found["Smooth terms"] = tables.smooths(fit)
+    if fit.layout.random:
+        found["Random effects"] = spreads(fit.layout.random, confidence_level)
     return Summary(facts.estimator, _facts(fit, facts), found, advice.notes(fit, facts))
 
 

@@ -25,6 +25,7 @@ from sklearn_plm._solver.shapes import reshaped
 from sklearn_plm._solver.start import Rough, Start, start_of
 from sklearn_plm._solver.thinning import thinned
 from sklearn_plm._solver.tuning import tune
+from sklearn_plm._solver.variances import revise
 from sklearn_plm._typing import Array
 
 # The search for smoothing starts afresh after a step of more than this reach.
@@ -173,6 +174,10 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
             evaluate = partial(point_at, problem, coordinates)
             point, before = evaluate(point.coef + change), now
             continue
+        revision = revise(problem, coordinates, point, step, objective.inverse)
+        if revision:
+            error, reach = error + revision.length, reach + revision.reach
+            step = step._replace(length=step.length + revision.length)
         # Standard errors come from these working weights, and move by half as much as they do.
         converged = (
             max(error, min(step.length, reach / 2)) < problem.tol
@@ -180,6 +185,13 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         )
         if converged or n_iter == problem.max_iter:
             break
+        if revision:  # losses do not compare under different variances, but this step is safe
+            problem, is_retreating = problem.under(revision.likelihood), False
+            evaluate, score = partial(point_at, problem, coordinates), point.expansion.score
+            tilted = point.expansion._replace(score=score + revision.tilt @ coordinates.transform)
+            change = newton_change(point._replace(expansion=tilted), objective.added, rises)
+            point, before = evaluate(point.coef + change), now
+            continue
         # No pass has confirmed a warm start's loss, and a subsample gives the adjustment's slope.
         slack = dispersion.of_rows * (1.0 if n_iter == 1 else problem.tol * bool(firth))
         if firth and not problem.likelihood.is_jeffreys:  # hold the adjustment as it stands here

@@ -25,7 +25,7 @@ def thinned(problem: Problem) -> Problem | None:
     """
     sample, layout = problem.sample, problem.layout
     wanted = _rows_wanted(problem)
-    if sample.n_rows < 4 * wanted or problem.likelihood.is_quadratic:
+    if sample.n_rows < 4 * wanted or problem.likelihood.is_quadratic or problem.has_variances:
         return None
     chance = wanted / sample.n_rows
     few = _on(problem, sample.rows.map(thin, chance).merged(concatenate))

@@ -14,6 +14,7 @@ from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._terms.linear import LinearTerm
+from sklearn_plm._terms.random import RandomTerm
 from sklearn_plm._terms.smooth import Smooth
 from sklearn_plm._terms.term import Term
 from sklearn_plm._typing import Array
@@ -34,6 +35,8 @@ class Layout:
         What is subtracted from each dense column, so that large values lose no digits in sums.
     offsets : tuple of str
         The features that enter the predictor with coefficient one.
+    random : tuple of RandomTerm
+        These have no columns. Their fitted effects are part of the `offset`.
     """
 
     linear: tuple[LinearTerm, ...]
@@ -41,6 +44,7 @@ class Layout:
     offsets: tuple[str, ...]
     has_intercept: bool
     centres: Array
+    random: tuple[RandomTerm, ...] = ()
 
     @classmethod
     def build(
@@ -161,13 +165,14 @@ class Layout:
         return dense
 
     def offset(self, features: Mapping[str, Array]) -> Array | float:
-        """Return the sum of the offsets."""
-        return sum((features[key].astype(float) for key in self.offsets), 0.0)
+        """Return the sum of the offsets and the random effects."""
+        effects = sum((term.contribution(features) for term in self.random), 0.0)
+        return sum((features[key].astype(float) for key in self.offsets), effects)
 
     def predictor(self, features: Mapping[str, Array], n_rows: int, coef: Array) -> Array:
         """Return the linear predictor for the raw coefficients `coef`."""
         predictor = self.design(features, n_rows).dot(coef)
-        return predictor + self.offset(features) if self.offsets else predictor
+        return predictor + self.offset(features) if self.offsets or self.random else predictor
 
 
 def check_width(n_columns: int) -> None:

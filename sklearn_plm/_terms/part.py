@@ -9,6 +9,7 @@ import numpy as np
 
 from sklearn_plm._terms.layout import Layout
 from sklearn_plm._terms.linear import LinearTerm
+from sklearn_plm._terms.random import RandomTerm
 from sklearn_plm._terms.term import Term
 from sklearn_plm._typing import Array
 
@@ -24,7 +25,7 @@ class Part:
     def of(
         cls,
         whole: Layout,
-        terms: Collection[LinearTerm | Term],
+        terms: Collection[LinearTerm | Term | RandomTerm],
         offsets: Collection[str] = (),
         with_intercept: bool = False,
     ) -> Part:
@@ -39,6 +40,7 @@ class Part:
             tuple(offsets),
             has_intercept,
             whole.centres[columns[columns < len(whole.centres)]],
+            tuple(term for term in whole.random if id(term) in chosen),
         )
         return cls(layout, columns)
 
@@ -47,7 +49,8 @@ class Part:
         cls, whole: Layout, test: Callable[[set[str]], bool], with_intercept: bool = False
     ) -> Part:
         """Take the terms and offsets whose sets of features pass the `test`."""
-        terms = [term for term in whole.terms if test(set(term.keys))]
+        every: list[LinearTerm | Term | RandomTerm] = [*whole.terms, *whole.random]
+        terms = [term for term in every if test(set(term.keys))]
         return cls.of(whole, terms, [key for key in whole.offsets if test({key})], with_intercept)
 
     @classmethod
@@ -58,4 +61,5 @@ class Part:
     @property
     def keys(self) -> set[str]:
         """The features that it reads."""
-        return {key for term in self.layout.terms for key in term.keys}.union(self.layout.offsets)
+        keys = {key for term in self.layout.terms for key in term.keys}
+        return keys.union(self.layout.offsets, *(term.keys for term in self.layout.random))

@@ -171,7 +171,7 @@ def test_cyclic_smooth_wraps_around(base, backend):
         ("target ~ age + 2", "2 is a number"),
         ("target ~ age ~ chol", "only one ~"),
         ("1 ~ age", "one outcome"),
-        ("target ~ age + (1|cp)", "random effect.*groups="),
+        ("target ~ age + (1|cp)", "random effect.*Write re"),
         ("target ~ (1 + age || cp)", "random effect"),
         ("cbind(target, 1 - target) ~ age", "counts out of trials"),
         ("target ~ factor(sex)", r"Write C\(g\)"),

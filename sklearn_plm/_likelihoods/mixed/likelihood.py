@@ -1,0 +1,306 @@
+"""What the solver sees: a loss in the raw coefficients, and variances to move between steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import sqrt
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sklearn_plm._likelihoods.exponential import ExponentialFamily
+from sklearn_plm._likelihoods.likelihood import (
+    SLIGHT_LEVERAGE,
+    Batch,
+    Coordinate,
+    Expansion,
+    Likelihood,
+)
+from sklearn_plm._likelihoods.mixed.levels import Levels
+from sklearn_plm._likelihoods.mixed.marginal import Joint, Marginal
+from sklearn_plm._likelihoods.mixed.quadrature import Integrand
+from sklearn_plm._likelihoods.mixed.variances import VarianceScore, variance_score
+from sklearn_plm._likelihoods.precision import PreciseRows, Rates
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._typing import Array
+
+# The nodes for each term, at the most, by the number of terms that share them.
+MOST_NODES = {1: 41, 2: 11, 3: 5, 4: 3}
+# The least reliability of a level's own estimate, which counts as none.
+_LEAST_RELIABILITY = 1e-5
+# The greatest standard deviation: in the link's units, or in those of an additive error.
+_WIDEST, _WIDEST_IF_ADDITIVE = 20.0, 1e5
+# Moves of a predictor.
+# Newton's method needs no line search for the first, and is no guide past the second.
+_SAFE_MOVE, _FAR_MOVE = 1.5, 5.0
+_MOST_STEPS = 50
+
+
+class Revision(NamedTuple):
+    """New variances, and what they add to the raw score. The rest is as in `Step`."""
+
+    likelihood: Mixed
+    tilt: Array
+    length: float
+    reach: float
+
+
+@dataclass
+class _Latest:
+    """The last evaluation, and what it was for. The next starts from its effects."""
+
+    marginal: Marginal | None = None
+    state: Any = None
+    sds: Any = None
+    n_raw: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Likelihood):
+    """A `family` with normal random effects, on one batch of rows in the order of `levels`.
+
+    Attributes
+    ----------
+    variances : array
+        Of each term's effects, those of the largest factor first.
+    scale : float
+        The outcome's. The solver is told it, as it would be of a weight on every row.
+    limits : array
+        The least and the greatest of each variance, over the scale if errors add.
+    least_scale : float or None
+        One for trials, or what rounding leaves of a perfect fit. None if it is not estimated here.
+    is_restricted : bool
+        Whether the variances allow for the coefficients' having been estimated.
+    order : int
+        The number of nodes along each of the largest factor's terms.
+    pace, last_step
+        The share of a scoring step that the variances take, and the last such step in full.
+    """
+
+    family: ExponentialFamily
+    levels: Levels
+    variances: Array
+    scale: float
+    limits: Array
+    least_scale: float | None
+    is_restricted: bool
+    tol: float
+    order: int = 2
+    pace: float = 1.0
+    last_step: Array | None = None
+    latest: _Latest = field(default_factory=_Latest)
+    name = "mixed"
+    is_jeffreys = False
+
+    @classmethod
+    def of(
+        cls,
+        family: ExponentialFamily,
+        levels: Levels,
+        rows: Rows,
+        estimates_scale: bool,
+        is_restricted: bool,
+        tol: float,
+    ) -> Mixed:
+        """Start with effects of middling size."""
+        weights = rows.weights if rows.precisions is None else rows.weights * rows.precisions
+        mean, values = np.average(rows.y, weights=weights), [each.values for each in levels.others]
+        sizes = np.average(np.square([*levels.values, *values]), 1, weights)
+        information = rows.weights.sum() / levels.counts * family.information(mean)
+        widest = _WIDEST_IF_ADDITIVE if family.is_quadratic else _WIDEST
+        limits = np.array([_LEAST_RELIABILITY / information, widest**2 + 0 * sizes]) / sizes
+        scale, least = family.known_scale or 1.0, 1.0 if family.has_classes else 1e-12
+        if family.is_quadratic:
+            spread = np.average(np.square(rows.y - mean), weights=weights)
+            least = 1e-16 * spread + 1e-28 * mean**2 or 1e-100
+            scale = max(spread / 2, least)
+        variances = scale / 2 / len(sizes) / sizes
+        options = least if estimates_scale else None, is_restricted, tol
+        return cls(family, levels, variances, scale, limits, *options, _order(family, 1, 0.0))
+
+    @classmethod
+    def given(
+        cls, family: ExponentialFamily, levels: Levels, variances: Array, scale: float
+    ) -> Mixed:
+        """Hold the variances and the scale, for a posterior that needs only to be located."""
+        return cls(family, levels, variances, scale, np.empty(0), None, False, tol=0.01, order=3)
+
+    @property
+    def is_newton(self) -> bool:
+        return True
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.family.is_quadratic
+
+    @property
+    def free_shape(self) -> list[Coordinate]:
+        return self.family.free_shape
+
+    def with_shape(self, values: Array) -> Self:
+        family = self.family.with_shape(values)
+        return replace(self, family=family, scale=family.known_scale or self.scale)
+
+    def misfits(self, shapes: Array, rows: Rows, predictor: Array) -> Array:
+        """Average the family's over the latest posterior, as the EM algorithm does."""
+        assert self.latest.marginal
+        joint, total = self.latest.marginal.joint, np.zeros(len(shapes))
+        predictor = predictor + joint.design.dot(
+            joint.coef * (np.arange(len(joint.coef)) >= joint.n_raw)
+        )
+        for node, shares in zip(joint.posterior.nodes, joint.posterior.shares, strict=True):
+            own = replace(rows, weights=rows.weights * self.levels.spread(shares))
+            total += self.family.misfits(shapes, own, predictor + joint.of_rows(node))
+        return total
+
+    def start(self, mean_outcome: float) -> Array:
+        return self.family.start(mean_outcome)
+
+    def level_of_offsets(self, offsets: Partitions[Any]) -> float:
+        return self.family.level_of_offsets(offsets)
+
+    def information(self, mean_outcome: float) -> float:
+        return self.family.information(mean_outcome)
+
+    def first_expansion(self, batch: Batch, null: Array) -> Expansion:
+        return self.family.first_expansion(batch, null)
+
+    def expansion(self, batch: Batch, raw: Array) -> Expansion:
+        marginal, scale = self.marginal(batch, raw), self.scale
+        weights = marginal.joint.posterior.weights
+        total, square = scale * weights.sum(), scale**2 * (weights @ (weights / batch.rows.cases))
+        moments = np.array([total, scale * total, total, square])
+        sums = scale * marginal.gram, scale * marginal.score, scale * marginal.loss
+        return Expansion(*sums, moments)
+
+    def marginal(self, batch: Batch, raw: Array) -> Marginal:
+        """Integrate the effects out at `raw`."""
+        latest, levels, k = self.latest, self.levels, len(self.levels.values)
+        last, is_alike = latest.marginal, latest.n_raw == len(raw)
+        state = self.family, self.scale, self.order, self.variances.tobytes(), raw.tobytes()
+        if last and latest.state == state:
+            return last
+        sds, modes = np.sqrt(self.variances[:k, None]), np.zeros((k, len(levels)))
+        priors = 1 / self.variances[k:].repeat(levels.counts[k:])
+        coef = np.concatenate([raw, 0 * priors])
+        if last:  # start where it puts the effects, as far as a straight line can be trusted
+            change = last.change(raw) if is_alike else last.step
+            falls = last.joint.falls(change)
+            share = (
+                1.0
+                if self.is_quadratic
+                else 1 / max(abs(last.joint.of_rows(falls)).max() / _FAR_MOVE, 1)
+            )
+            coef[len(raw) :] = (last.joint.coef + share * change)[latest.n_raw :]
+            modes = (last.joint.posterior.modes - share * falls) * (latest.sds / sds)
+        design = last.joint.design if last and is_alike else levels.widened(batch.design)
+        evaluate = partial(Joint.at, self.integrand(batch, sds), design, priors, self.order)
+
+        marginal = Marginal.of(evaluate(coef, modes))
+        for _ in range(_MOST_STEPS * (len(priors) > 0 and not self.is_quadratic)):
+            joint, step = marginal.joint, marginal.step
+            reach = abs(joint.moves(step)).max() + 1e-300
+            if reach**2 * max(marginal.height - marginal.loss, 1.0) < self.tol:
+                break
+            step = step * (np.log1p(reach) / reach)  # as in `Integrand.peak`
+            modes = joint.posterior.modes - joint.falls(step)
+            marginal = Marginal.of(evaluate(joint.coef + step, modes))
+        latest.marginal, latest.state, latest.sds, latest.n_raw = marginal, state, sds, len(raw)
+        return marginal
+
+    def integrand(self, batch: Batch, sds: Array) -> Integrand:
+        """Return that of the largest factor, whose effects have those `sds`, at the offsets."""
+        y, weights, law = batch.rows.y, batch.rows.weights, self.family.on(batch.rows)
+        offset = np.zeros(1) if batch.offset is None else batch.offset
+        if isinstance(law, Rates):
+            y, offset = y * law.precisions, offset + np.log(law.precisions)
+        elif isinstance(law, PreciseRows):
+            weights = weights * law.precisions
+        return Integrand(self.family, self.levels.scaled(sds), offset, y, weights / self.scale)
+
+    def variance_score(
+        self, batch: Batch, about: Array, raw: Array, inverse: Array
+    ) -> VarianceScore:
+        """Expand the restricted likelihood for `raw`, from the evaluation `about` near by."""
+        cases = None if self.least_scale is None else batch.rows.cases * np.ones(len(batch.rows))
+        marginal = self.marginal(batch, about)
+        return variance_score(marginal, raw, self.scale * inverse, self.is_restricted, cases)
+
+    def bounds(self) -> Array:
+        """Return the least and the greatest value of each variance, and of an estimated scale."""
+        bounds = self.limits * [[self.scale], [self.scale if self.is_quadratic else 1.0]]
+        if self.least_scale is None:
+            return bounds
+        return np.column_stack([bounds, [self.least_scale, np.inf]])
+
+    def at_bounds(self) -> Array:
+        """Flag the variances that the rows put at zero, and those that they take to infinity."""
+        lowest, highest = self.bounds()[:, : len(self.variances)]
+        return np.array([self.variances < 2 * lowest, 2 * self.variances > highest])
+
+    def revised(
+        self, batch: Batch, raw: Array, change: Array, inverse: Array, length: float
+    ) -> Revision | None:
+        """Move the variances along with a `change` of `length` standard errors, if that is safe."""
+        marginal, count = self.marginal(batch, raw), len(self.variances)
+        is_long = length > 1 and not self.is_quadratic
+        if is_long and abs(marginal.joint.moves(marginal.paths @ change)).max() > _SAFE_MOVE:
+            return None
+        score = self.variance_score(batch, raw, raw + change, inverse)
+        now = np.append(self.variances, self.scale)[: len(score.dofs)]
+        step, pace = score.step(*(self.bounds() / now - 1)), self.pace
+        length = sqrt(max(step @ score.information @ step, 0.0))
+        reach = float(abs(step * score.reliabilities).max())
+        if self.last_step is not None:  # the secant method, if this step undoes the last
+            along = score.information @ (last := self.last_step / now)
+            pace = min(pace / (1 - min(step @ along / (last @ along + 1e-300), 0.5)), 1.0)
+        ratios = 1 + pace * step
+
+        order = _order(self.family, len(self.levels.values), marginal.joint.width)
+        revised = replace(
+            self,
+            variances=self.variances * ratios[:count],
+            scale=self.scale * (1.0 if self.least_scale is None else ratios[-1]),
+            order=order if self.last_step is None else max(order, self.order),
+            pace=pace,
+            last_step=step * now,
+        )
+        tilt = -self.scale * (pace * step / (1 + abs(pace * step) / 2)) @ score.across
+        if revised.order != self.order:
+            length, reach = max(length, 1.0), max(reach, self.tol * 2)
+        return Revision(revised, tilt * (reach < 1), length, reach)
+
+    def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
+        """Make the family's adjustment, with the leverages of the adjusted rows."""
+        marginal = self.marginal(batch, raw)
+        joint, paths = marginal.joint, marginal.paths
+        covariance = marginal.covariance(inverse) - marginal.inverse
+        halves = joint.forms(covariance) * (self.scale / 2) * joint.posterior.weights
+        tilt, bend = joint.log_weight_derivatives
+        score = joint.project(halves * tilt) @ paths
+        notable = np.flatnonzero(2 * halves / batch.rows.cases > SLIGHT_LEVERAGE)
+        if not len(notable):
+            return None, score
+        rows = joint.adjusted(notable, paths)
+        return rows.T * (halves * bend)[notable] @ rows, score
+
+    def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
+        marginal = self.marginal(batch, raw)
+        joint, paths = marginal.joint, marginal.paths
+        rates = self.scale * joint.posterior.weights * joint.log_weight_derivatives[0]
+        return np.array([rates @ joint.moves(paths @ line) ** 3 for line in lines])
+
+    def escape(self, batch: Batch, raw: Array, step: Array) -> Array:
+        joint = self.marginal(batch, raw).joint
+        rows = Rows({}, joint.integrand.y, joint.integrand.weights)
+        offset = joint.predictor - batch.design.dot(raw)
+        return self.family.escape(Batch(rows, batch.design, offset), raw, step)
+
+
+def _order(family: ExponentialFamily, n_terms: int, width: float) -> int:
+    """Return enough nodes for a predictor whose posterior standard deviation is `width`."""
+    if family.is_quadratic:
+        return 2
+    return min(3 + 2 * int(6 * width), MOST_NODES[n_terms])
