@@ -79,12 +79,22 @@ def estimators(runs):
 def boosting(runs):
     """Poisson boosting, which has no design and so takes the bootstrap."""
     model = HistGradientBoostingRegressor(loss="poisson", max_depth=2, max_iter=50)
-    make = partial(linear, "counts", 1_000)
-    row = [warp_speed("boosting", test, model, make, runs // 5) for test in BOTH]
-    note = (
-        REJECTIONS.format(runs // 5) + " n = 1,000, and 50 trees of depth 2; the warp-speed method."
+
+    def steps(*, random_state):
+        X = random_state.normal(size=(1_000, 2))
+        return Data(X, DRAWS["counts"](random_state, np.sign(X).sum(axis=1)))
+
+    cases = {"steps": steps, "boosting": partial(linear, "counts", 1_000)}
+    names = "a step in each covariate", "a plane, which these trees flatten in its tails"
+    rows = [
+        [name, *(warp_speed(label, test, model, make, runs // 5) for test in BOTH)]
+        for name, (label, make) in zip(names, cases.items(), strict=True)
+    ]
+    note = REJECTIONS.format(runs // 5) + (
+        " n = 1,000, and 50 trees of depth 2. The warp-speed method's error is about 1.4 times the "
+        "one shown."
     )
-    print_table("Poisson boosting", BOTH_HEADER, [row], note)
+    print_table("Poisson boosting", ["True log mean", *BOTH_HEADER], rows, note)
 
 
 def curved(n, rng):

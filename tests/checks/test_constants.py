@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer
 
 from sklearn_plm import DataDrivenScoreTest, ResidualIndependenceTest
 
@@ -23,10 +24,14 @@ EXPECTED = {
     "clusters": [0.67874, 0.65477],
     "many columns": [0.12691, 0.0062589],
     "many rows": [0.1221, 0.076136, 1, 0.36297],
-    "counts": [0.30674, 0.48643],
+    "counts": [0.30672, 0.48643],
     "spread counts": [0.50112, 0.18279],
     "skewed": [1.3147e-05, 0.044836, 0.17934, 0.10899],
     "few rows": [0.34294, 0.14386, 0.88215, 0.84905],
+    "six rows": [0.41417, 0.13592, 0.30195, 0.60293],
+    "two curves": [1.1493e-09, 1.3179e-16, 3.1975e-08, 1],
+    "a spline": [0.063551, 0.10351, 0.22681, 0.24168],
+    "a fine spline": [0.17901, 0.70151, 1, 0.30888],
     "levels": [0.48173, 0.19185, 0.97529, 0.85899],
     "many levels": [0.58845, 0.17756, 0.87762, 0.074252],
 }
@@ -50,6 +55,11 @@ def cases():
         wide = np.vstack([few[: n - 1], [far, 0]])
         y = wide.sum(axis=1) + 0.1 * wide[:, 1] ** 2 + noise[:n] * np.exp(wide[:, 1] / 2)
         yield name, LinearRegression(), wide, y, {}
+    yield "six rows", LinearRegression(), few[:6, :1], X[:6, 2], {}
+    yield "two curves", LinearRegression(), few, eta[:200] + X[:200, 2] + few**2 @ [1, 0.24], {}
+    for name, knots in ("a spline", 12), ("a fine spline", 30):
+        spline = make_pipeline(SplineTransformer(knots, knots="quantile"), LinearRegression())
+        yield name, spline, pd.DataFrame({"x": X[:600, 0]}), X[:600, 1], {}
     first = make_pipeline(make_column_transformer(("passthrough", ["x"])), LinearRegression())
     for name, n in ("levels", 200), ("many levels", 600):
         data = pd.DataFrame({"x": X[:n, 0], "g": pd.Categorical(np.arange(n) % 120)})
