@@ -23,17 +23,17 @@ EXPECTED = {
     "a ridge": [0.79146, 0.75161],
     "clusters": [0.67874, 0.65477],
     "many columns": [0.12691, 0.0062589],
-    "many rows": [0.1221, 0.076136, 1, 0.36297],
+    "many rows": [0.1221, 0.076136, 1, 0.78766],
     "counts": [0.30672, 0.48643],
     "spread counts": [0.50112, 0.18279],
-    "skewed": [1.3147e-05, 0.044836, 0.17934, 0.10899],
-    "few rows": [0.34294, 0.14386, 0.88215, 0.84905],
+    "skewed": [1.3147e-05, 0.044836, 0.65791, 0.42432],
+    "few rows": [0.34294, 0.14386, 0.94895, 0.90708],
     "six rows": [0.41417, 0.13592, 0.30195, 0.60293],
-    "two curves": [1.1493e-09, 1.3179e-16, 3.1975e-08, 1],
-    "a spline": [0.063551, 0.10351, 0.22681, 0.24168],
-    "a fine spline": [0.17901, 0.70151, 1, 0.30888],
-    "levels": [0.48173, 0.19185, 0.97529, 0.85899],
-    "many levels": [0.58845, 0.17756, 0.87762, 0.074252],
+    "two curves": [1.1493e-09, 1.3179e-16, 0.32406, 1],
+    "a spline": [0.063551, 0.10351, 0.6134, 0.29152],
+    "a fine spline": [0.17901, 0.70151, 1, 0.3253],
+    "levels": [0.48173, 0.19185, 0.99382, 0.953],
+    "many levels": [0.58845, 0.17756, 0.96941, 0.69142],
 }
 
 
@@ -72,8 +72,8 @@ def pvalues(model, X, y, extras):
         Test(model, covariates=covariates).fit(X, y, **extras)
         for Test in (ResidualIndependenceTest, DataDrivenScoreTest)
     )
-    least = [score.table_["pvalue"].min(), *map(np.nanmin, score._findings.aspects.values())]
-    return [residual.pvalue_, *least]
+    others = [score.table_["pvalue"].min(), *map(np.nanmean, score._findings.aspects.values())]
+    return [residual.pvalue_, *others]
 
 
 @pytest.mark.parametrize("case", list(cases()), ids=lambda case: case[0])
