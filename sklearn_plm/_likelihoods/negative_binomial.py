@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from sklearn_plm._compiled.elementary import log, log1p
+from sklearn_plm._compiled.elementary import log1p
 from sklearn_plm._compiled.jit import inlined, jit
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
@@ -27,7 +27,7 @@ def _variance(mean: Array, theta: float) -> Array:
 
 @inlined
 def _loss(y: Array, mean: Array, theta: float) -> Array:
-    return 2 * ((y + theta) * log1p(mean / theta) - y * log(mean))
+    return 2 * (y * log1p(theta / mean) + theta * log1p(mean / theta))
 
 
 @dataclass(frozen=True)
@@ -66,18 +66,17 @@ class NegativeBinomial(ExponentialFamily):
             counts, mean = counts_of(counts, rows.precisions), mean * rows.precisions
         thetas, (values, totals) = np.exp(shapes[:, 0]), tally(counts, rows.weights)
         columns = map(np.ascontiguousarray, (counts, mean, rows.weights))
-        of_means = _sum_logs(thetas, *columns)
-        return 2 * (of_means - _log_rising(values, thetas[:, None]) @ totals)
+        return _sum_losses(thetas, *columns) - 2 * _log_ways(values, thetas[:, None]) @ totals
 
     def log_density(self, y: Array, mean: Array, scale: float = 1.0) -> Array:
         """Return the log of each count's probability."""
-        return _log_rising(y, self.theta) - special.gammaln(y + 1) - self.loss(y, mean) / 2
+        return _log_coefficients(y, self.theta) - self.loss(y, mean) / 2
 
     def constants(self, y: Array, weights: Array) -> Array:
         # A stand-in for a missing count can be negative.
         y, weights = tally(np.maximum(y, 0), weights)
-        best = special.xlogy(y, y) - (y + self.theta) * np.log1p(y / self.theta)
-        return 2 * np.array([best, special.gammaln(y + 1) - _log_rising(y, self.theta)]) @ weights
+        parts = _half_loss_at_best(y, self.theta), _log_coefficients(y, self.theta)
+        return -2 * np.array(parts) @ weights
 
     def residual_curvature(self, mean: Array) -> Array:
         return mean / (mean + self.theta)
@@ -112,18 +111,26 @@ class NegativeBinomial(ExponentialFamily):
 
 
 @jit
-def _sum_logs(thetas: Array, counts: Array, mean: Array, weights: Array) -> Array:
-    """Sum (y + θ) log(1 + μ / θ) for each θ."""
+def _sum_losses(thetas: Array, counts: Array, mean: Array, weights: Array) -> Array:
     sums = np.empty(len(thetas))
     for place in range(len(thetas)):
         theta, total = thetas[place], 0.0
         for row in range(len(counts)):
-            total += weights[row] * (counts[row] + theta) * log1p(mean[row] / theta)
+            total += weights[row] * _loss(counts[row], mean[row], theta)
         sums[place] = total
     return sums
 
 
-def _log_rising(y: Array, theta: Array | float) -> Array:
-    """Return log Γ(θ + y) − log Γ(θ) − y log θ, which vanishes for Poisson counts."""
+def _half_loss_at_best(y: Array, theta: Array | float) -> Array:
+    return y * np.log1p(theta / np.maximum(y, 1e-200)) + theta * np.log1p(y / theta)
+
+
+def _log_ways(y: Array, theta: Array | float) -> Array:
+    """Return log Γ(θ + y) − log Γ(θ) − y log y + y, whose size is that of the lesser of θ and y."""
     remainders = stirling_remainder(theta + y) - stirling_remainder(theta)
-    return (theta + y - 0.5) * np.log1p(y / theta) - y + remainders
+    return _half_loss_at_best(y, theta) - np.log1p(y / theta) / 2 + remainders
+
+
+def _log_coefficients(y: Array, theta: float) -> Array:
+    """Return log Γ(θ + y) − log Γ(θ) − log y!."""
+    return _log_ways(y, theta) + special.xlogy(y, y) - y - special.gammaln(y + 1)

@@ -54,7 +54,7 @@ class Facts:
     @property
     def target(self) -> str:
         """What the model is for: the outcome, and its class if it has classes."""
-        is_plain = self.event is None or self.n_trials is not None
+        is_plain = self.event is None or (self.n_trials and self.n_events is None)
         return self.outcome if is_plain else f"{self.outcome} = {self.event!r}"
 
     @property

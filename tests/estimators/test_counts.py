@@ -232,6 +232,15 @@ class TestShapes:
         tiny = Regressor(f"I({OUTCOMES[family]} * 1e-12) ~ x + s(w)", family=family).fit(rows)
         assert_allclose(tiny.coef_table()[1:], model.coef_table()[1:], rtol=1e-5)
 
+    def test_huge_counts_have_the_theta_of_a_gamma_law(self, rows):
+        model = Regressor("I(np.round(1e8 * cost)) ~ x + w", family="negative_binomial").fit(rows)
+        shape = stats.gamma.fit(1e8 * rows.cost / model.predict(rows), floc=0)[0]
+        assert model.theta_ == pytest.approx(shape, rel=1e-4)
+
+    def test_labels_with_trials_name_their_event(self, rows):
+        model = Classifier("I(z > 0) ~ x", weight_type="precision").fit(rows, None, rows["size"])
+        assert "I(z > 0) = True (binomial" in str(model.summary())
+
     def test_poisson_counts_give_the_poisson_fit(self, rows):
         model = Regressor("cases ~ x + size", family="negative_binomial").fit(rows)
         assert_allclose(
