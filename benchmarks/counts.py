@@ -137,12 +137,13 @@ def load(name):
 
 
 # The table, the family, the outcome, the linear terms, the smooth covariate, and any exposure.
+# Factors come first, so that R has the coefficients in our order.
 REAL = [
     ("MASS.quine", "negative_binomial", "Days", "Eth + Sex + Age + Lrn", None, None),
-    ("AER.NMES1988", "negative_binomial", "visits", "gender + chronic + insurance", "age", None),
+    ("AER.NMES1988", "negative_binomial", "visits", "gender + insurance + chronic", "age", None),
     ("MASS.Insurance", "negative_binomial", "Claims", "Group", None, "Holders"),
-    ("ISLR.Wage", "gamma", "wage", "year + jobclass + education", "age", None),
-    ("AER.HousePrices", "gamma", "price", "bedrooms + aircon + garage", "lotsize", None),
+    ("ISLR.Wage", "gamma", "wage", "jobclass + education + year", "age", None),
+    ("AER.HousePrices", "gamma", "price", "aircon + bedrooms + garage", "lotsize", None),
     ("AER.CreditCard", "tweedie", "expenditure", "owner + dependents + income", "age", None),
     ("AER.PSID1976", "tweedie", "hours", "youngkids + education", "experience", None),
     ("datasets.esoph", "binomial", "ncases + ncontrols", "agegp + alcgp + tobgp", None, None),

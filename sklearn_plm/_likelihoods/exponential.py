@@ -298,5 +298,6 @@ def _lineariser(
         return loss
 
     # numba names cache files after the function, and processes that shared one could mix them up.
+    # It sees no edit to a family's own file: after one, delete those files from __pycache__.
     linearise.__qualname__ = f"linearise_{name}_{link_name}"
     return jit(linearise)
