@@ -9,5 +9,6 @@ independence    The test of Das and Ruidas.
 data_driven     The test of Inglot and Ledwina.
 proportional    The test of proportional odds.
 misfit          The shape of what a test found, and its likely cause.
+hazards         The test of proportional hazards.
 calibration     P-values from outcomes that the fitted model draws.
 """

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sklearn_plm._likelihoods.categorical import Categorical
+from sklearn_plm._likelihoods.conditional import Conditional, SetRows
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Working
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import Partitions
@@ -81,6 +82,15 @@ class Covariate:
     is_smoothed: bool = False
 
 
+class Conditioning(NamedTuple):
+    """A conditional likelihood with its own rows, and each one's predictor and examined row."""
+
+    likelihood: Conditional
+    rows: SetRows
+    predictor: Array
+    order: Array
+
+
 class NoDesign:
     """The design of a fixed predictor, or of a learner that has none."""
 
@@ -120,6 +130,8 @@ class Examination:
         The likelihood's own, such as cut points.
     classes : Categorical or None
         The model's likelihood, once its rows have been split into yes/no stages.
+    conditioning : Conditioning or None
+        For Cox's model or matched sets. `likelihood` and the predictors then only give the means.
     """
 
     rows: Partitions[ExaminedRows]
@@ -133,6 +145,7 @@ class Examination:
     has_exposure: bool = False
     parameters: Array = field(default_factory=lambda: np.empty(0))
     classes: Categorical | None = None
+    conditioning: Conditioning | None = None
 
     def mean_of(self, rows: ExaminedRows) -> Array:
         """Return the rows' fitted means, or a row of chances for each of three or more classes."""

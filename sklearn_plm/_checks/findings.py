@@ -11,7 +11,7 @@ from sklearn_plm._checks.examination import Members
 from sklearn_plm._typing import Array
 
 # The first member of a block that tests this assumption for its second.
-PROPORTIONAL_ODDS = "proportional odds"
+PROPORTIONAL_ODDS, PROPORTIONAL_HAZARDS = "proportional odds", "proportional hazards"
 # The share of the level that such blocks get. The rest of a model has more ways to be wrong.
 _ASSUMPTION_SHARE = 1 / 3
 

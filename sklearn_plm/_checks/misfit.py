@@ -89,7 +89,7 @@ def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
 def estimate_shapes(evidence: Evidence) -> Shapes:
     """Take one scoring step along each block's features: a series estimate of what is missing."""
     pilot, features = evidence.pilot, evidence.features
-    grids = {name: _grid(bins) for name, bins in pilot.bins.items()}
+    grids = {name: grid_of(bins) for name, bins in pilot.bins.items()}
     law, coefs, classes = pilot.examination.classes, {}, {}
     surfaces: dict[Members, Array] = {}
     for members, steps, gains in _steps(evidence, evidence.residuals.means):
@@ -100,12 +100,12 @@ def estimate_shapes(evidence: Evidence) -> Shapes:
         grids[PROPORTIONAL_ODDS] = np.array(law.reported_constants()[0], object)
         changes = trends(law) - trends(law).mean(1, keepdims=True)
         for (name,), steps, _ in _steps(across, range(1, 1 + len(changes))):
-            table = _interpolate(across.features.tables[name], pilot.bins[name], grids[name])
+            table = interpolate(across.features.tables[name], pilot.bins[name], grids[name])
             surfaces[PROPORTIONAL_ODDS, name] = changes.T @ steps @ table
 
     def on_grids(tables: Mapping[str, Array]) -> dict[str, Array]:
         return {
-            name: _interpolate(table, pilot.bins[name], grids[name])
+            name: interpolate(table, pilot.bins[name], grids[name])
             for name, table in tables.items()
         }
 
@@ -130,7 +130,8 @@ def _steps(evidence: Evidence, functions: range) -> Iterator[tuple[Members, Arra
         yield members, steps, (steps * sums[functions]).sum(1)
 
 
-def _grid(bins: Bins) -> Array:
+def grid_of(bins: Bins) -> Array:
+    """Return the values or levels of a variable at which to show a misfit."""
     if bins.levels is not None:
         return np.fromiter(bins.levels, object, len(bins.levels))
     if len(bins.values) <= _GRID_POINTS // 4:
@@ -141,7 +142,8 @@ def _grid(bins: Bins) -> Array:
     return np.linspace(lower, upper, _GRID_POINTS)
 
 
-def _interpolate(table: Array, bins: Bins, grid: Array) -> Array:
+def interpolate(table: Array, bins: Bins, grid: Array) -> Array:
+    """Move a table from the bins to that grid."""
     if bins.levels is not None:
         return table
     position = np.interp(grid, bins.values, np.arange(len(bins.values)))

@@ -34,7 +34,7 @@ from sklearn_plm._formula.expressions import check_namespace
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._likelihoods.categorical import Categorical
-from sklearn_plm._likelihoods.exponential import ExponentialFamily
+from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm._numerics.threads import single_threaded_blas
 from sklearn_plm._reports import advice
@@ -113,6 +113,7 @@ class BaseModel(Estimator, ABC):
                 facts = replace(facts, n_strata=len(design.sizes))
             layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
             fit = self._estimate(sample, layout, facts, recipe)
+            derived = self._derive(fit, prepared, recipe)
         # The rows may contradict the model's variance.
         if fit.support and facts.cov_type == "model" and not layout.random:
             facts = replace(facts, cov_type="sandwich")
@@ -126,6 +127,7 @@ class BaseModel(Estimator, ABC):
             reader = self._encoder(table, learned, [*keys, *propensity.layout.offsets])
             propensity = replace(propensity, encoder=reader)
         self._state = FittedState(encoder, fit, facts, learned.digests, learned.pairs, propensity)
+        self.__dict__.update(derived)
         self._publish(fit, learned.classes)
         return self
 
@@ -139,7 +141,7 @@ class BaseModel(Estimator, ABC):
         return importances(self._fitted)
 
     @abstractmethod
-    def _likelihood(self) -> ExponentialFamily:
+    def _likelihood(self) -> Likelihood:
         """Return the outcome's distribution."""
 
     @abstractmethod
@@ -161,6 +163,10 @@ class BaseModel(Estimator, ABC):
     def _settled(self, recipe: Recipe, prepared: Prepared) -> Recipe:
         """Return the recipe with whatever depends on the rows."""
         return recipe
+
+    def _derive(self, fit: Fit, prepared: Prepared, recipe: Recipe) -> dict[str, Any]:
+        """Return any further attributes that need the rows."""
+        return {}
 
     def _backend(self) -> Backend:
         return SplineBackend()
@@ -302,9 +308,9 @@ class BaseModel(Estimator, ABC):
         code, trials = self._fitted.facts.outcome_code, None
         column = read_outcome(table, y, code, None, self._outcome_form)
         coded, observed = encode_outcome(column, self._classes)
-        if coded.ndim > 1:
+        if coded.ndim > 1 and self._outcome_form != "times":
             coded, trials = shares_and_trials(coded)
-        return coded if observed is None else np.where(observed, coded, np.nan), trials
+        return coded if observed is None else np.where(observed, coded.T, np.nan).T, trials
 
     def _precisions(self, X: Any, y: Any, sample_weight: Any) -> Array | None:
         """Return each row's trials, exposure or inverse variance; None for one each."""

@@ -3,6 +3,7 @@
 from sklearn_plm._estimators.pickling import register
 from sklearn_plm._inference.fit import CurveTest
 from sklearn_plm._inference.support import Support
+from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._likelihoods.likelihood import Likelihood
 
 COV_TYPES = ("auto", "model", "sandwich", "cr1")
@@ -16,5 +17,5 @@ def resolve_cov_type(
     """Turn "auto" into the model's own covariance only where the model fixes the variance."""
     if cov_type != "auto":
         return cov_type
-    is_fixed = likelihood.has_classes or is_homoscedastic
+    is_fixed = likelihood.has_classes or isinstance(likelihood, Conditional) or is_homoscedastic
     return "model" if is_fixed and not is_complex_sample else "sandwich"

@@ -1,6 +1,7 @@
 """The parts of their docstrings that the partially linear models share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -82,11 +83,18 @@ _ATTRIBUTES = """coef_ : ndarray of shape (n_linear_columns,)
         Their names, if they have any."""
 
 
-def documented(family: str) -> Callable[[Model], Model]:
-    """Fill in the shared parts of a model's docstring, given its parameter for the family."""
+def documented(family: str, without: tuple[str, ...] = ()) -> Callable[[Model], Model]:
+    """Fill in the shared parts of a model's docstring, given its parameter for the family.
+
+    The entries that are named in `without` are left out.
+    """
 
     def fill(model: Model) -> Model:
-        shared = {"parameters": _PARAMETERS.replace("{family}", family), "attributes": _ATTRIBUTES}
+        parameters = _PARAMETERS.replace("\n    {family}", family and f"\n    {family}")
+        shared = {"parameters": parameters, "attributes": _ATTRIBUTES}
+        for name in without:
+            entry = rf"\n    {name} : .*(\n        .*)*"
+            shared = {part: re.sub(entry, "", text) for part, text in shared.items()}
         # Newer Pythons strip a docstring's indentation, so both parts are brought to the margin.
         parts = {name: inspect.cleandoc(f"\n    {text}") for name, text in shared.items()}
         model.__doc__ = inspect.cleandoc(model.__doc__ or "").format(**parts)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from sklearn_plm._checks.examination import Covariate, Examination, ExaminedRows
+from sklearn_plm._checks.examination import Conditioning, Covariate, Examination, ExaminedRows
 from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.random_effects import with_drawn_effects, without_effects
@@ -17,8 +17,11 @@ from sklearn_plm._estimators.state import Features, FittedState, predictor
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import distinct
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods import ExponentialFamily
 from sklearn_plm._likelihoods.categorical import Categorical
-from sklearn_plm._numerics.rows import Rows
+from sklearn_plm._likelihoods.conditional import Conditional
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._numerics.rows import Rows, gather, in_chunks
 from sklearn_plm._terms.spline import SplineBackend, spline_counterparts
 from sklearn_plm._typing import Array
 
@@ -55,11 +58,16 @@ def examine(
     smoothed = columns_of(factor for factor in encoder.factors if factor.key in keys)
     given, *unused = learned.counts
     has_rates = recipe.has_precisions and inputs.sample_weight is not None
-    rows = prepared.rows.map(_with_predictor, without_effects(fit)).cached()
+    likelihood, conditioning = fit.likelihood, None
+    if prepared.order is None:
+        rows = prepared.rows.map(_with_predictor, without_effects(fit)).cached()
+        rows = with_drawn_effects(fit, rows, recipe.seed) if fit.layout.random else rows
+    else:
+        rows, likelihood, conditioning = _conditioned(gather(prepared.rows), prepared.order, fit)
     return Examination(
-        with_drawn_effects(fit, rows, recipe.seed) if fit.layout.random else rows,
+        rows,
         layout,
-        fit.likelihood,
+        likelihood,
         {
             name: Covariate(f.key, learned.factors[f.key].levels, name in smoothed)
             for name, f in factors.items()
@@ -70,7 +78,22 @@ def examine(
         prepared.influences,
         _has_exposure(fit) or (has_rates and fit.likelihood.may_overdisperse),
         fit.parameters,
+        conditioning=conditioning,
     )
+
+
+def _conditioned(
+    rows: Any, order: Array, fit: Fit
+) -> tuple[Partitions[ExaminedRows], ExponentialFamily, Conditioning]:
+    """Put sorted rows back in the user's order, as outcomes with the means that their sets give."""
+    assert isinstance(fit.likelihood, Conditional)
+    values = predictor(fit, rows.features, len(rows))
+    family = fit.likelihood.family
+    means = fit.likelihood.law(rows, values).expected / rows.weights
+    plain = {field.name: getattr(rows, field.name) for field in fields(Rows)}
+    means = family.link.forward(means.clip(*family.link.means))
+    examined = ExaminedRows(**plain, predictor=means, fitted=values).take(order.argsort())
+    return in_chunks(examined), family, Conditioning(fit.likelihood, rows, values, order)
 
 
 def exposure_columns(state: FittedState) -> set[str]:

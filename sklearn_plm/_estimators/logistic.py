@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,10 +21,13 @@ from sklearn_plm._estimators.classes import (
 from sklearn_plm._estimators.docstrings import documented
 from sklearn_plm._estimators.partially_linear import PartiallyLinearModel
 from sklearn_plm._estimators.recipe import Prepared, Recipe
+from sklearn_plm._estimators.sets import chances_given_cases, chances_of_one_case, in_memory
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._likelihoods import Binomial, ExponentialFamily
+from sklearn_plm._likelihoods.matched import Matched
 from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm._reports import tables
+from sklearn_plm._tables.table import Table
 from sklearn_plm._typing import Array
 
 
@@ -126,6 +130,8 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class.
 
+        With ``matched()``, it is that of being the one case in the row's set among those of `X`.
+
         Parameters
         ----------
         X : array or frame
@@ -136,6 +142,9 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         ndarray of shape (n_samples, n_classes)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
+        if self._is_matched:
+            chances = chances_of_one_case(self._fitted, X)
+            return np.column_stack([1 - chances, chances])[:, self._codes]
         return self._fitted.for_each_row(X, partial(_probabilities, self._codes))
 
     def predict_log_proba(self, X: Any) -> Array:
@@ -166,6 +175,11 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         ndarray of shape (n_samples,)
             With ``missing="drop"``, NaN for a row that lacks a covariate.
         """
+        if self._is_matched:
+            chances = self.predict_proba(X)[:, 1]
+            labels, gaps = self.classes_[1 * (chances > 0.5)], np.isnan(chances)
+            kind = float if labels.dtype.kind in "fiu" else object
+            return np.where(gaps, np.nan, labels.astype(kind)) if gaps.any() else labels
         return self._fitted.for_each_row(X, partial(_labels, self.classes_, self._codes))
 
     def odds_ratios(self, confidence_level: float = 0.95) -> pd.DataFrame:
@@ -216,6 +230,24 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         """The code of each of `classes_`."""
         return self._classes.argsort().tolist()  # type: ignore[union-attr]
 
+    @property
+    def _is_matched(self) -> bool:
+        return isinstance(self._fitted.fit.likelihood, Matched)
+
+    def _outcome_and_mean(self, X: Any, y: Any) -> tuple[Array, Array]:
+        if not self._is_matched:
+            return super()._outcome_and_mean(X, y)
+        outcome = self._coded_outcome(X := in_memory(X, Matched()), y)
+        return outcome, chances_given_cases(self._fitted, X, outcome)
+
+    def _recipe(self, table: Table) -> Recipe:
+        recipe = super()._recipe(table)
+        if not recipe.terms.sets:
+            return recipe
+        if self.link != "logit" and recipe.terms.sets[0][0] == "matched":
+            raise ValueError(f'matched() needs link="logit"; got link={self.link!r}.')
+        return replace(recipe, likelihood=Matched())
+
     def _require_logit(self) -> None:
         if (link := self._fitted.fit.likelihood.link.name) != "logit":
             raise ValueError(
@@ -256,7 +288,7 @@ def _decisions(codes: list[int], fit: Fit, features: state.Features, size: int) 
     if len(codes) > 2:
         logs = np.log(state.mean(fit, features, size))
         return logs[:, codes] - logs[:, :1]
-    margins = state.predictor(fit, features, size) - fit.link.forward(np.array(0.5))
+    margins = state.predictor(fit, features, size) - fit.likelihood.link.forward(np.array(0.5))
     return margins if codes[1] else -margins
 
 

@@ -16,9 +16,11 @@ from sklearn_plm._estimators.precisions import with_means
 from sklearn_plm._estimators.random_effects import MixedModel, random_table
 from sklearn_plm._estimators.recipe import Recipe
 from sklearn_plm._estimators.reporting import ReportingModel
+from sklearn_plm._estimators.sets import with_sets_as_groups
 from sklearn_plm._formula.terms import MOST_BASIS_FUNCTIONS, Terms, terms_of_columns
 from sklearn_plm._inference.estimation import infer
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._likelihoods.matched import Matched
 from sklearn_plm._numerics.options import check_between, check_flag, check_option
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.facts import Facts
@@ -222,6 +224,8 @@ class PartiallyLinearModel(ReportingModel):
         if recipe.has_precisions or facts.n_trials:
             sample, precision = with_means(sample, likelihood)
         check_width(likelihood.n_predictors * layout.width)
+        if isinstance(likelihood, Matched) and facts.cov_type != "model" and not sample.n_groups:
+            sample = with_sets_as_groups(sample)
         problem = Problem(
             sample,
             layout,

@@ -17,8 +17,10 @@ from sklearn_plm._estimators.missing_outcomes import (
 )
 from sklearn_plm._estimators.precisions import with_precisions
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
+from sklearn_plm._estimators.sets import arranged, set_factors
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import Terms, distinct
+from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._tables.table import is_dask
@@ -34,11 +36,10 @@ def prepare(
     """Encode the rows by the `known` factors and by those to learn, `extra` ones included."""
     terms, table = recipe.terms, inputs.table
     auxiliary = auxiliary_terms(table, recipe) if recipe.missing in MODELLED else Terms(())
-    if terms.sets:
-        raise ValueError(f"This model cannot take {terms.sets[0][0]}().")
     if terms.random or auxiliary.random:
         _check_random(terms, auxiliary, recipe, is_dask(table.data))
-    factors = distinct([*known, *terms.factors, *auxiliary.factors, *extra])
+    sets = set_factors(table, recipe)
+    factors = distinct([*known, *terms.factors, *auxiliary.factors, *extra, *sets])
     request = Request(columns_of(factors), True, recipe.outcome_code, None, recipe.outcome_form)
     for name in outcome_columns(recipe.outcome_code, table.names):
         if recipe.outcome_code == name and name in columns_of(terms.factors + auxiliary.factors):
@@ -56,6 +57,8 @@ def prepare(
         classes=recipe.classes,
         has_copies=recipe.has_copies,
     )
+    if isinstance(recipe.likelihood, Conditional):
+        return arranged(learned, recipe)
     learned = with_precisions(learned, recipe)
     _check_outcomes(learned, recipe.likelihood)
     if recipe.missing in MODELLED and learned.counts.missing_outcome:

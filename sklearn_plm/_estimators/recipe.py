@@ -63,6 +63,8 @@ class Prepared:
         If missing outcomes were modelled: the rows, with weight on the observed ones alone.
     likelihood : ExponentialFamily or None
         If some outcomes are stand-ins, which have no law: that of the observed ones.
+    order : int array or None
+        If the likelihood sorted the rows: the place that each had before.
     """
 
     learned: Learned
@@ -71,3 +73,4 @@ class Prepared:
     observed: Partitions[Rows] | None = None
     propensity: Propensity | None = None
     likelihood: Likelihood | None = None
+    order: Array | None = None

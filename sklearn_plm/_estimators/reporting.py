@@ -12,7 +12,6 @@ from sklearn_plm._estimators import state
 from sklearn_plm._estimators.questions import AnsweringModel
 from sklearn_plm._inference.contrasts import Contrasts, limits_of
 from sklearn_plm._inference.fit import Fit
-from sklearn_plm._likelihoods import ExponentialFamily
 from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._reports import tables
@@ -94,7 +93,8 @@ class ReportingModel(AnsweringModel):
             The outcome, unless the formula finds it in `X`.
         kind : {"response", "pearson", "deviance", "quantile"}, default="response"
             Quantile residuals (Dunn and Smyth) are standard normal under a true model. For a
-            discrete outcome they are drawn at random, seeded by ``random_state``.
+            discrete outcome they are drawn at random, seeded by ``random_state``. In Cox's model
+            a row's mean is its cumulative hazard, so "response" is the martingale residual.
         sample_weight : array-like, optional
             The rows' weights. Only precision weights change a residual.
 
@@ -111,16 +111,15 @@ class ReportingModel(AnsweringModel):
         if isinstance(fit.likelihood, Categorical):
             each = fit.likelihood.residuals(kind, outcome, mean.T, draws)
             return each[self._classes.argsort()].T if each.ndim > 1 else each  # type: ignore[union-attr]
-        assert isinstance(fit.likelihood, ExponentialFamily)
         if kind == "response":
             return outcome - mean
         precisions = self._precisions(X, y, sample_weight)
-        law = fit.likelihood if precisions is None else fit.likelihood.at(precisions)
+        law = fit.family if precisions is None else fit.family.at(precisions)
         if kind == "pearson":
             return (outcome - mean) / np.sqrt(law.variance(mean))
         if kind == "deviance":
             return np.sign(outcome - mean) * np.sqrt(law.deviance(outcome, mean))
-        return law.quantile_residuals(outcome, mean, fit.likelihood.known_scale or fit.scale, draws)
+        return law.quantile_residuals(outcome, mean, law.known_scale or fit.scale, draws)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy of a classifier, or the R² of a regressor, on observed outcomes.

@@ -17,6 +17,8 @@ from sklearn_plm._inference.smooth_tests import Evidence, curve_tests
 from sklearn_plm._inference.support import Support
 from sklearn_plm._inference.uncertainty import Uncertainty
 from sklearn_plm._likelihoods import ExponentialFamily
+from sklearn_plm._likelihoods.conditional import Conditional
+from sklearn_plm._likelihoods.cox import Cox, steadied
 from sklearn_plm._likelihoods.likelihood import Batch, Likelihood
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.linalg import solve
@@ -44,13 +46,16 @@ def infer(
     reported = Reported.of(problem.layout, likelihood)
     readout = reported.arrange(coordinates.readout)
     influence, rigid = solution.linearised[0], slice(coordinates.n_rigid)
+    if isinstance(likelihood, Conditional):  # its constant is held, not estimated
+        held = gram[coordinates.n_slopes]
+        gram = gram - np.outer(held, held / held[coordinates.n_slopes])
     leverages = (influence * gram).sum(1)
     edf = float(leverages.sum())
     dispersion = dispersion_of(problem, last.moments, edf, first.objective.dispersion.dependence)
     scale = likelihood.known_scale or dispersion.of_outcome
 
     sandwich = given if cov_type == "model" else _sandwich(solution, cov_type, edf, scale)
-    meat = sandwich.meat if sandwich else scale * _expected_meat(solution)
+    meat = sandwich.meat if sandwich else scale * _expected_meat(solution, gram)
     separated = separation.is_lost(readout) if separation else np.zeros(len(readout), bool)
     uncertainty = Uncertainty.of(
         solution, meat, dispersion, readout[separated & (cov_type != "model")]
@@ -121,10 +126,9 @@ def _sandwich(solution: Solution, cov_type: str, edf: float, scale: float) -> Sa
     return Sandwich(meat, Deferred(lambda: support.value.mapped(coordinates.transform.T)))
 
 
-def _expected_meat(solution: Solution) -> Array:
+def _expected_meat(solution: Solution, gram: Array) -> Array:
     """Return the meat that makes the covariance the inverse of the expected information."""
     first, likelihood = solution.penalised, solution.penalised.problem.likelihood
-    gram = first.point.expansion.gram
     if not (isinstance(likelihood, ExponentialFamily) and likelihood.is_observed):
         return gram
     sums = first.problem.batches.sum(replace(likelihood, is_observed=False).expansion, solution.raw)
@@ -185,6 +189,10 @@ def _evidence(
     """Gather the sums for testing curves. Others take the `roughest` penalty, to leave little."""
     first, coef = solution.penalised, solution.targeting.coef
     (start, (gram, score, *_), _), scale = first.point, first.objective.dispersion.of_rows
+    problem = first.problem
+    if isinstance(problem.likelihood, Cox) and problem.layout.penalised and support is None:
+        own = problem.batches.sum(problem.likelihood.seen_information, solution.raw)
+        meat = steadied(meat, first.coordinates.reduce(own))
 
     def evidence() -> Evidence:
         sums = (moments := score + gram @ start), moments - gram @ coef

@@ -12,8 +12,10 @@ import numpy as np
 from sklearn_plm._inference.reported import Reported, constant_places
 from sklearn_plm._inference.support import Support
 from sklearn_plm._likelihoods.categorical import Categorical
+from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._likelihoods.links import LINKS, Link
+from sklearn_plm._likelihoods.matched import Matched
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import solve
@@ -214,7 +216,18 @@ class Fit:
     @property
     def link(self) -> Link:
         """The link between the mean and what `linearised` gives."""
+        if isinstance(self.likelihood, Matched):
+            raise ValueError(
+                "With matched(), each set's own odds are not estimated, so there are no chances "
+                "to average or to bound. Use odds_ratios or smooth_odds_ratios."
+            )
         return self.likelihood.link if self.focus is None else LINKS["logit"]
+
+    @property
+    def family(self) -> Any:
+        """The law of one row's outcome about its mean."""
+        law = self.likelihood
+        return law.family if isinstance(law, Conditional) else law
 
     @property
     def is_bias_reduced(self) -> bool:

@@ -1,7 +1,7 @@
 """Link functions between the mean of the outcome and the linear predictor."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -131,3 +131,5 @@ LINKS = {
         ),
     )
 }
+# Cox's model predicts on the scale of its predictor.
+LINKS["log hazard"] = replace(LINKS["identity"], name="log hazard")

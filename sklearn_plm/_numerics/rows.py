@@ -96,6 +96,11 @@ class Rows:
         """The number of independent cases that each row stands for, to divide by."""
         return 1.0 if self.copies is None else np.where(self.copies > 0, self.copies, 1)
 
+    @property
+    def units(self) -> Array | None:
+        """Codes that keep rows together in subsamples and folds, if they mean nothing apart."""
+        return None
+
     def with_weight(self) -> Self:
         """Return the rows that have a positive weight."""
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))

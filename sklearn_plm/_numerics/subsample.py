@@ -14,7 +14,8 @@ _draws = lru_cache(maxsize=4)(even_draws)
 
 def thin(rows: Rows, chance: Array | float) -> Rows:
     """Keep each row with the given chance, and record how many it then stands for."""
-    kept = (_draws(len(rows)) < chance).nonzero()[0]
+    draws = _draws(len(rows))
+    kept = ((draws if rows.units is None else draws[rows.units]) < chance).nonzero()[0]
     inflation = 1 / np.minimum(np.broadcast_to(chance, len(rows))[kept], 1)
     return replace(rows.take(kept), inflation=inflation)
 

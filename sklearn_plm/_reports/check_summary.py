@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from sklearn_plm._checks.examination import Members
-from sklearn_plm._checks.findings import PROPORTIONAL_ODDS, Findings, blamed_block, smallest
+from sklearn_plm._checks.findings import (
+    PROPORTIONAL_HAZARDS,
+    PROPORTIONAL_ODDS,
+    Findings,
+    blamed_block,
+    smallest,
+)
 from sklearn_plm._reports.summary import Summary, first_few
 from sklearn_plm._typing import Array
 
@@ -142,6 +148,8 @@ def verdict(findings: Findings, level: float) -> str:
         return f"The model is rejected {stated}. {causes}{where}"
     if members[0] == PROPORTIONAL_ODDS:
         advice = f"so {members[1]} acts differently at different cut points. Try ordinal=False"
+    elif members[0] == PROPORTIONAL_HAZARDS:
+        advice = f"so the effect of {members[1]} changes with time. Try strata() on it"
     elif len(members) > 1:
         advice = f"which suggests an interaction between {members[0]} and {members[1]}"
     elif name == findings.fitted_name:

@@ -17,7 +17,7 @@ from sklearn_plm._numerics.options import check_between
 from sklearn_plm._typing import Array
 
 # What the exponential of a slope is, by link.
-RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio"}
+RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio", "log hazard": "Hazard ratio"}
 _N_NODES = 2048
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._likelihoods.likelihood import Batch, Expansion, Likelihood
 from sklearn_plm._numerics.linalg import (
     RIDGE,
@@ -168,7 +169,10 @@ def _fold_expansions(
     """Expand the loss of each fold, keeping clusters together."""
     rows = batch.rows
     shuffled = np.random.default_rng(seed).permutation(len(rows))
+    shuffled = shuffled if rows.units is None else shuffled[rows.units]
     folds = (shuffled if rows.groups is None else rows.groups) % N_FOLDS
+    if isinstance(likelihood, Conditional):
+        return tuple(likelihood.share_of(batch, raw, folds == fold) for fold in range(N_FOLDS))
     parts = (replace(rows, weights=rows.weights * (folds == fold)) for fold in range(N_FOLDS))
     return tuple(likelihood.expansion(batch._replace(rows=part), raw) for part in parts)
 

@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 
 from sklearn_plm._estimators.checks.subject import Data
 from sklearn_plm._likelihoods import Binomial
+from sklearn_plm._likelihoods.cox import Cox
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm._reports.tables import critical_value
 from sklearn_plm._tables.columns import Column
@@ -135,7 +136,7 @@ class ResidualDisplay:
         subject = own_subject(estimator)
         model, state, inputs = subject.model, subject.model._fitted, subject.inputs(in_memory(X))
         outcome, mean = model._outcome_and_mean(inputs, y)
-        law: Any = state.fit.likelihood
+        law = state.fit.family
         name, is_binary = state.facts.outcome, state.facts.event is not None or mean.ndim > 1
         if mean.ndim > 1:
             check_option(
@@ -148,6 +149,8 @@ class ResidualDisplay:
             raise ValueError("target picks one of three or more classes, which this model lacks.")
         weights, weight_type = row_weights(model, Data(inputs, y, sample_weight), outcome + mean)
         column = Column("Fitted probability" if is_binary else "Fitted value", mean, "number")
+        if isinstance(state.fit.likelihood, Cox):  # there the mean depends on the row's own time
+            column = Column("Log hazard ratio", subject.fitted(X), "number")
         if against is not None:
             table = read_table(X)
             column = table.column(table.name_of(against, "against"))

@@ -11,7 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_plm import HomoscedasticLinearRegressor, PartiallyLinearRegressor
+from sklearn_plm import (
+    HomoscedasticLinearRegressor,
+    PartiallyLinearCoxRegressor,
+    PartiallyLinearRegressor,
+)
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
 from sklearn_plm.datasets import make_logistic, make_missing
 from sklearn_plm.model_selection import MissingStratifiedKFold, observed_scorer
@@ -39,6 +43,7 @@ def expected_failures(estimator):
         PartiallyLinearRegressor(weight_type="frequency"),
         PartiallyLinearRegressor(family="poisson", backend="kernel"),
         HomoscedasticLinearRegressor(weight_type="frequency"),
+        PartiallyLinearCoxRegressor(weight_type="frequency"),
     ],
     expected_failed_checks=expected_failures,
 )

@@ -11,6 +11,7 @@ from sklearn_plm._checks.data_driven.order_selection import Selection
 from sklearn_plm._checks.data_driven.repair import Repair
 from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.findings import Findings, smallest
+from sklearn_plm._checks.residuals.conditional import conditional_residuals
 from sklearn_plm._checks.residuals.errors import (
     Refit,
     is_coarse,
@@ -92,6 +93,8 @@ def _examine_mean(
     remarks: dict[str, float] = {}
     if examination.is_additive:
         residuals = robust_residuals(pilot, Refit.least_squares(pilot))
+    elif examination.conditioning:
+        residuals, remarks = conditional_residuals(pilot, is_quantile=False), {}
     else:
         pilot, remarks = unpenalised(pilot)
         residuals = score_residuals(pilot)

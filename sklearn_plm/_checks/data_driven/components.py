@@ -58,12 +58,7 @@ class Choices:
         selected, dimensions = [], np.zeros(len(scores), int)
         for position, (members, block) in enumerate(zip(blocks, scores, strict=True)):
             depth = evidence.residuals.tested[len(members)]
-            components, kept = orthonormalise(_by_feature(block, depth))
-            if block.clusters is not None:  # as in Hotelling's test
-                n_clusters = block.clusters.shape[1]
-                components = _studentise(components, n_clusters - 1, n_clusters)
-            elif residual_sum is not None:
-                components = _studentise(components, *residual_sum)
+            components, kept = standardised(_by_feature(block, depth), residual_sum)
             count = len(components)
             if count and len(members) == 1 and bins[members[0]].levels is None:
                 count, statistics[position] = selection.choose(components)
@@ -87,12 +82,24 @@ def _by_feature(block: BlockScore, depth: int) -> BlockScore:
     if depth == 1:
         return block
     order = np.arange(len(block.score)).reshape(depth, -1).T.ravel()
-    return BlockScore(block.score[order], block.covariance[order][:, order], block.sizes[order])
+    return BlockScore(
+        block.score[order], block.covariance[order][:, order], block.sizes[order], block.clusters
+    )
 
 
 def orthonormalise(block: BlockScore) -> tuple[Array, Array]:
     """Standardise each score given the earlier ones. Return them, and which features gave them."""
     return standardise_in_turn(block.score, block.covariance, _SPANNED * block.sizes)
+
+
+def standardised(
+    block: BlockScore, residual_sum: tuple[float, float] | None = None
+) -> tuple[Array, Array]:
+    """Do so, and allow for a covariance that comes from few clusters or from a `residual_sum`."""
+    components, kept = orthonormalise(block)
+    if block.clusters is not None:  # as in Hotelling's test
+        residual_sum = (n_clusters := block.clusters.shape[1]) - 1, n_clusters
+    return (_studentise(components, *residual_sum) if residual_sum else components), kept
 
 
 def _studentise(components: Array, sum_of_squares: float, freedom: float) -> Array:

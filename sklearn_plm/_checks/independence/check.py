@@ -8,6 +8,7 @@ import numpy as np
 from sklearn_plm._checks.examination import DEPTH, Examination, Members
 from sklearn_plm._checks.findings import Findings
 from sklearn_plm._checks.independence.spectra import SPECTRA, Spectrum, cosine_weights
+from sklearn_plm._checks.residuals.conditional import conditional_residuals
 from sklearn_plm._checks.residuals.errors import (
     Refit,
     is_coarse,
@@ -34,7 +35,10 @@ _LEAST_FREEDOM = 4
 def check_independence(examination: Examination, statistic: str) -> tuple[Findings, Evidence]:
     """Test each block, with the weighted chi-squared law of its statistic."""
     pilot, spectrum = Pilot.of(examination), SPECTRA[statistic]
-    if not examination.is_additive:
+    remarks: dict[str, float] = {}
+    if examination.conditioning:
+        residuals = conditional_residuals(pilot, is_quantile=True)
+    elif not examination.is_additive:
         pilot, remarks = unpenalised(pilot)
         residuals = quantile_residuals(pilot)
     elif is_coarse(pilot, Refit().of(pilot)):
@@ -75,7 +79,10 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
 def dependence_score(examination: Examination, statistic: str) -> float:
     """Sum the statistic over the blocks, with no correction for a fit."""
     pilot, spectrum = Pilot.of(examination), SPECTRA[statistic]
-    residuals = _ranks(pilot)[1] if examination.is_additive else quantile_residuals(pilot)
+    if examination.conditioning:
+        residuals = conditional_residuals(pilot, is_quantile=True)
+    else:
+        residuals = _ranks(pilot)[1] if examination.is_additive else quantile_residuals(pilot)
     evidence = Evidence.of(pilot, _tabulate(pilot, spectrum), residuals)
     weights = _scales(evidence, spectrum)[:, None]
     blocks = zip(evidence.features.blocks, evidence.totals.blocks, strict=True)

@@ -66,6 +66,8 @@ class _Correction(NamedTuple):
 def corrected_scores(evidence: Evidence) -> list[BlockScore]:
     """Correct each block for the fit."""
     pilot, features, residuals = evidence.pilot, evidence.features, evidence.residuals
+    if residuals.correct:
+        return residuals.correct(evidence)
     rows, design, projection = pilot.rows, pilot.design, residuals.projection
     n_groups, root_cases = pilot.examination.n_groups, np.sqrt(rows.cases)
     roots = [root * (rows.weights / root_cases) for root in residuals.roots]
@@ -104,24 +106,36 @@ def corrected_scores(evidence: Evidence) -> list[BlockScore]:
     if not n_groups:
         return results
 
+    totals = pilot.sum(
+        _sum_clusters, features, residuals.evaluate, projection, corrections, n_groups
+    )
+    return list(map(clustered, results, totals))
+
+
+def membership(groups: Array, n_groups: int) -> sparse.csr_array:
+    """Return the matrix that totals rows by their cluster, or by a pool of clusters."""
     count = min(n_groups, _MOST_CLUSTERS)
-    totals = pilot.sum(_sum_clusters, features, residuals.evaluate, projection, corrections, count)
-    # Where events are rare, the clusters' totals miss variance that the rows' model expects. So the
-    # roots count wherever they raise it, and a direction with few clusters is never overrated.
-    return [
-        result._replace(
-            covariance=_gram(total) * count / (count - 1) + _positive_part(result.covariance),
-            clusters=total,
-        )
-        for result, total in zip(results, totals, strict=True)
-    ]
+    position = np.arange(len(groups)), groups % count
+    return sparse.csr_array((np.ones(len(groups)), position), (len(groups), count))
+
+
+def clustered(block: BlockScore, totals: Array) -> BlockScore:
+    """Take the covariance from the `totals`, given what the model adds to the rows' own squares.
+
+    Where events are rare, the totals miss variance that the model expects. So the model counts
+    wherever it raises it, and a direction with few clusters is never overrated.
+    """
+    count = totals.shape[1]
+    covariance = _gram(totals) * count / (count - 1) + positive_part(block.covariance)
+    return block._replace(covariance=covariance, clusters=totals)
 
 
 def _gram(columns: Array) -> Array:
     return columns @ columns.T
 
 
-def _positive_part(matrix: Array) -> Array:
+def positive_part(matrix: Array) -> Array:
+    """Return a symmetric matrix without its negative eigenvalues."""
     eigenvalues, vectors = np.linalg.eigh(matrix)
     return vectors * np.maximum(eigenvalues, 0) @ vectors.T
 
@@ -137,19 +151,18 @@ def _sum_clusters(
     evaluate: Evaluate,
     projection: Projection,
     corrections: Sequence[_Correction],
-    count: int,
+    n_groups: int,
 ) -> tuple[Array, ...]:
     assert rows.groups is not None
-    position = np.arange(len(rows)), rows.groups % count
-    membership = sparse.csr_array((np.ones(len(rows)), position), (len(rows), count))
+    members = membership(rows.groups, n_groups)
     design, functions = Design(block), evaluate(rows, block) * rows.weights
     if rows.nuisances:
         designs = [each.layout.expand(rows).to_dense() for each in rows.nuisances]
-        nuisance = _nuisance_scores(rows, designs) @ membership
+        nuisance = _nuisance_scores(rows, designs) @ members
 
     def total(each: _Correction) -> Array:
         columns = features.columns(each.members, rows) - each.centre
-        own = each.terms(columns, projection.predict(design, each.coef), functions) @ membership
+        own = each.terms(columns, projection.predict(design, each.coef), functions) @ members
         return own if each.gain is None else own + each.gain @ nuisance
 
     return tuple(map(total, corrections))

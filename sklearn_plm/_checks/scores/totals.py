@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class Residuals:
         As in `Findings`.
     means : range
         The functions that are the scores of the predictors.
+    correct : callable or None
+        Takes the place of `corrected_scores`, if the rows' scores depend on each other.
     """
 
     evaluate: Evaluate
@@ -56,6 +58,7 @@ class Residuals:
     mean: float | None = None
     remarks: Mapping[str, float] = field(default_factory=dict)
     means: range = range(1)
+    correct: Callable[[Evidence], list[Any]] | None = None
 
     def span(self, members: Members) -> slice:
         """Return the functions to test against a block."""

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_plm._checks.calibration import calibrate
 from sklearn_plm._checks.examination import Examination, NoDesign
 from sklearn_plm._checks.findings import Findings, blamed_block
+from sklearn_plm._checks.hazards import with_proportional_hazards
 from sklearn_plm._checks.misfit import Shapes, estimate_shapes, find_causes
 from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._data.outcome import outcome_columns
@@ -138,6 +139,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         with single_threaded_blas():
             findings, evidence, attributes = self._analyse(examination)
             shapes = estimate_shapes(evidence)
+            findings, shapes = with_proportional_hazards(findings, shapes, evidence.pilot)
         if calibration != "asymptotic":
             permute = calibration == "permutation"
             resampler = Resampler.of(estimator, data, self._covariates, self._find, permute)
@@ -317,6 +319,11 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             return "asymptotic"
         if self.calibration == "asymptotic":
             raise ValueError(f'calibration="asymptotic" would be wrong, because {reason}.')
+        if examination.conditioning:
+            raise ValueError(
+                "Outcomes are not drawn for Cox's model or matched sets, so the test needs its own "
+                "law. Leave calibration, residuals and joint at their defaults."
+            )
         if is_dask(data.X):
             raise ValueError("Resampling needs the rows in memory, so it cannot take Dask input.")
         if (self.n_resamples + 1) * self.level < 1:

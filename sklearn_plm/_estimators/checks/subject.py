@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_plm._checks.examination import Examination, ExaminedRows, NoDesign
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks, split, usable_rows
+from sklearn_plm._data.encoder import columns_of
 from sklearn_plm._data.outcome import distinct_labels, outcome_columns
 from sklearn_plm._estimators.base import BaseModel
 from sklearn_plm._estimators.checks.covariates import (
@@ -27,6 +28,7 @@ from sklearn_plm._estimators.examining import exposure_columns, fitted_value
 from sklearn_plm._estimators.linear import HomoscedasticLinearRegressor
 from sklearn_plm._estimators.logistic import PartiallyLinearLogisticRegressor
 from sklearn_plm._estimators.routing import fit_with, parts_of
+from sklearn_plm._estimators.sets import fitted_set_factors
 from sklearn_plm._tables.table import Table, is_dask, read_table
 from sklearn_plm._typing import Array
 
@@ -226,8 +228,9 @@ class Subject:
         """Find which rows our own model kept, by passing their numbers through its filter."""
         encoder, facts = self.model._fitted.encoder, self.model._fitted.facts
         table = encoder.align(data.X, facts.estimator)
-        columns = [*encoder.columns, *examination.covariates]
-        request = Request(columns, True, facts.outcome_code, None, self.model._outcome_form)
+        sets = columns_of(fitted_set_factors(self.model._fitted))
+        names = [*encoder.columns, *sets, *examination.covariates]
+        request = Request(names, True, facts.outcome_code, None, self.model._outcome_form)
         chunks = split(table, request, data.y, data.sample_weight, np.arange(table.n_rows))
         kept = (usable_rows(chunk, facts.missing).groups for chunk in chunks)
         return np.concatenate([numbers.values for numbers in kept if numbers])
