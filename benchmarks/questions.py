@@ -20,7 +20,6 @@ DESIGNS = {
     "weights": (2, "weights"),
     "clusters": (2, "clusters"),
     "counts": (2, "counts"),
-    "kernel": (2, "kernel"),
 }
 
 
@@ -57,8 +56,6 @@ def one_run(rng, frequency, kind):
     rows, options = sample(rng, frequency, kind)
     weights, factor, mean = options.get("sample_weight"), 1.0, expit
     model = PartiallyLinearLogisticRegressor(FORMULA)
-    if kind == "kernel":
-        model.set_params(backend="kernel")
     if kind == "counts":
         model, factor, mean = PartiallyLinearRegressor(FORMULA, family="poisson"), 0.5, np.exp
     model.fit(rows, **options)
@@ -85,7 +82,7 @@ def one_run(rng, frequency, kind):
     found = {
         "Mean, unexposed": covers(means, low),
         "Mean, exposed": covers(means, high, 1),
-        "Difference": covers(compare("e"), high - low),
+        "Difference": covers(effects, high - low, effects.index.get_loc("e")),
         "Ratio": covers(compare("e", scale="ratio"), high / low),
         "Marginal odds ratio": np.nan
         if kind == "counts"
@@ -101,7 +98,7 @@ def one_run(rng, frequency, kind):
         "Ratio of a flat curve with an interaction": covers(curve, 0),
     }
     pvalues = {
-        "No difference": compare("g").pvalue.iloc[0],
+        "No difference": effects.pvalue["g[T.b]"],
         "Subgroups differ": subgroups.interaction_pvalue.iloc[0],
         "Constraints": model.wald_test([f"x = {0.5 * factor}", "g[T.b] = g[T.c]"]).pvalue.iloc[0],
         "A smooth and its interaction": model.wald_test(["s(v)", "z:v"]).pvalue.iloc[0],

@@ -147,8 +147,8 @@ def adjusted_means(
     rows, names = read_rows(state, X, sample_weight, by)
     labels, means = scenarios.means(rows, names)
     index = _index(names, labels, list(scenarios.columns.values()))
-    table = Comparer(state.fit, state.facts, confidence_level).means(index, means)
-    return table.drop(columns=["statistic", "pvalue"]).rename(columns={"coef": "mean"})
+    table = Comparer(state.fit, state.facts, confidence_level).means(index.tolist(), means)
+    return pd.DataFrame(table[:, [0, 1, 4, 5]], index, ["mean", "se", "lower", "upper"])
 
 
 def compare(
@@ -170,7 +170,7 @@ def compare(
             "as in values=[50, 60]. marginal_effects gives its average slope."
         )
     column = read_values(state.encoder, name, values, "values")
-    if len(column.values) < 2 or as_written(column).has_duplicates:
+    if len(written := as_written(column)) < 2 or written.has_duplicates:
         raise ValueError(f"values needs two or more different values of {name!r}; got {values!r}.")
     rows, names = read_rows(state, X, sample_weight, by)
     labels, means = Scenarios.of(state, {name: column}).means(rows, names)
@@ -179,18 +179,15 @@ def compare(
     others, bases = places[:, 1:], np.broadcast_to(places[:, :1], places[:, 1:].shape)
     comparer = Comparer(state.fit, state.facts, confidence_level)
     index = _index(names, labels, [column.take(slice(1, None))])
-    table = comparer.comparisons(
-        index, means.take(others.ravel()), means.take(bases.ravel()), scale
-    )
-    table = table.rename(columns={"coef": "estimate"})[
-        ["estimate", "se", "lower", "upper", "pvalue"]
-    ]
+    pair = means.take(others.ravel()), means.take(bases.ravel())
+    table = comparer.comparisons(index.tolist(), *pair, scale)[:, [0, 1, 4, 5, 3]]
+    columns = ["estimate", "se", "lower", "upper", "pvalue"]
     if names:
         pairs = zip(map(means.take, others.T), map(means.take, bases.T), strict=True)
         pvalues = [comparer.heterogeneity(*pair, scale) for pair in pairs]
-        table["interaction_pvalue"] = pvalues * len(labels)
-    against = f"{scale.replace('_', ' ')} against {name} = {as_written(column)[0]}"
-    return table.rename_axis(columns=against)
+        table, columns = np.c_[table, pvalues * len(labels)], [*columns, "interaction_pvalue"]
+    against = f"{scale.replace('_', ' ')} against {name} = {written[0]}"
+    return pd.DataFrame(table, index, pd.Index(columns, name=against))
 
 
 def natural_values(state: FittedState, name: str) -> tuple[Any, ...] | None:

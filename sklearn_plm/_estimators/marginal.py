@@ -47,18 +47,19 @@ def marginal_effects(
 
     rows = read_rows(state, X, sample_weight)[0].cached()
     comparer = Comparer(state.fit, state.facts, confidence_level)
-    slopes = comparer.table(pd.Index(sloped), _slopes(state, rows, sloped))
-    parts = [slopes.iloc[:0].assign(kind="derivative")]
+    slopes, found = iter(comparer.table(sloped, _slopes(state, rows, sloped))), []
     for name, own in values.items():
         if own is None:
-            parts.append(slopes.loc[[name]].assign(kind="derivative"))
+            found.append((name, *next(slopes), "derivative"))
             continue
         means = Scenarios.of(state, {name: read_values(encoder, name, own, name)}).means(rows)[1]
         is_factor = encoder.categorical_factor(name) or name not in state.pairs
-        index = pd.Index([f"{name}[T.{level}]" for level in own[1:]] if is_factor else [name])
-        pair = means.take(slice(1, None)), means.take([0] * len(index))
-        parts.append(comparer.comparisons(index, *pair, "difference").assign(kind="difference"))
-    return pd.concat(parts[1:] or parts).rename(columns={"coef": "effect"})
+        labels = [f"{name}[T.{level}]" for level in own[1:]] if is_factor else [name]
+        pair = means.take(slice(1, None)), means.take([0] * len(labels))
+        table = comparer.comparisons(labels, *pair, "difference")
+        found += [(label, *row, "difference") for label, row in zip(labels, table, strict=True)]
+    columns = ["effect", "se", "statistic", "pvalue", "lower", "upper", "kind"]
+    return pd.DataFrame([row[1:] for row in found], [row[0] for row in found], columns)
 
 
 def _slopes(state: FittedState, rows: Partitions[Chunk], names: Sequence[str]) -> Estimates:

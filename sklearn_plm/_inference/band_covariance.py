@@ -16,23 +16,25 @@ def band_moments(
 
     Both take in what the posterior gains under the `roughest` penalty, except in the slopes. An
     interval about the less biased fit is that of Calonico, Cattaneo and Farrell (2018).
+    Targeting has already restored the part of a curve that the linear columns follow, so the gain
+    goes through that step too.
     """
     coordinates, objective, (coef, (gram, score, *_), _) = fit.coordinates, fit.objective, fit.point
-    own = slice(coordinates.n_slopes, None)
 
-    def gain() -> Array:
-        gained = np.zeros(gram.shape)
-        if coordinates.curves:
-            gained[own] = (positive_inverse(gram + roughest.value) - objective.inverse)[own]
-        return gained
+    def gain() -> tuple[Array, Array]:
+        """Return the map of targeting, and that times the gain in the inverse information."""
+        targeted = np.eye(len(gram)) - (uncertainty.influence - uncertainty.shrinkage) @ gram
+        targeted[: coordinates.n_slopes] = 0.0
+        if not coordinates.curves:
+            return targeted, np.zeros(gram.shape)
+        return targeted, targeted @ (positive_inverse(gram + roughest.value) - objective.inverse)
 
     def covariance() -> Array:
-        matrix = uncertainty.of_combinations(np.eye(len(coef)))
-        matrix[own, own] += objective.dispersion.of_sample * gained.value[own, own]
-        return coordinates.expand(matrix)
+        (targeted, product), matrix = gained.value, uncertainty.of_combinations(np.eye(len(coef)))
+        return coordinates.expand(matrix + objective.dispersion.of_sample * product @ targeted.T)
 
     def shift() -> Array:
-        return coordinates.transform @ (gained.value @ (score + gram @ coef))
+        return coordinates.transform @ (gained.value[1] @ (score + gram @ coef))
 
     gained = Deferred(gain)
     return Deferred(covariance), Deferred(shift)

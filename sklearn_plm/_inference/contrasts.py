@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from sklearn_plm._inference.fit import Fit
+from sklearn_plm._inference.fit import EXACT_SLACK, Fit
 from sklearn_plm._inference.support import MOST_BLIND_SHARE, Support
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import independent_factor
@@ -59,9 +59,19 @@ class Contrasts:
     @cached_property
     def _drifts(self) -> Array:
         """How each moves along each combination that the rows cannot see, beyond rounding."""
-        rows, invisible = self.gradients.to_sparse(), self.fit.invisible.T
+        invisible, slack = self.fit.invisible.T, self.fit.aliasing.slack
+        if not len(slack):
+            return np.empty((self.gradients.dense.shape[1], 0))
+        rows = self.gradients.to_sparse()
         drifts, sizes = rows @ invisible, abs(rows) @ abs(invisible)
-        return drifts * (abs(drifts) > self.fit.aliasing.slack * sizes)
+        # A rough one's column has unit variance, and rows near its mean miss it as much as others.
+        sizes += abs(self.gradients.dense[0, :, None]) * (slack > EXACT_SLACK)
+        # A constant column is listed without the intercept, which is left out of the blame.
+        width, count = self.fit.layout.width, self.fit.likelihood.n_predictors
+        levels = np.arange(count * self.fit.layout.has_intercept) * width
+        is_constant = np.count_nonzero(np.delete(invisible, levels, axis=0), axis=0) == 1
+        drifts -= rows[:, levels] @ (invisible[levels] * is_constant)
+        return drifts * (abs(drifts) > slack * sizes)
 
     @property
     def is_estimable(self) -> Array:

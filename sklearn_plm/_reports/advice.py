@@ -36,7 +36,7 @@ def collinearity(fit: Fit, facts: Facts) -> str | None:
         cause = f"There are fewer rows ({facts.n_observed}) than terms ({n_terms})."
     return (
         f"These terms are collinear, and have no estimates of their own: {_listed(names)}. "
-        f"{cause} Predictions take the redundant columns' coefficients as zero."
+        f"{cause} Predictions that depend on them are guesses."
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import compress, islice
 from typing import Any
 
@@ -22,7 +22,7 @@ _MOST_NAMED = 4
 
 
 def answers(
-    index: pd.Index,
+    labels: Sequence[Any],
     estimates: Array,
     contrasts: Contrasts,
     facts: Facts,
@@ -33,10 +33,8 @@ def answers(
     is_known = contrasts.is_estimable
     errors = np.where(is_infinite, np.inf, contrasts.errors)
     estimates, errors = np.where(is_known, [estimates, errors], np.nan)
-    warn_of_gaps(contrasts.fit, facts, index, estimates, errors)
-    return tables.wald(range(len(index)), estimates, contrasts, confidence_level, errors).set_axis(
-        index
-    )
+    warn_of_gaps(contrasts.fit, facts, labels, estimates, errors)
+    return tables.wald(labels, estimates, contrasts, confidence_level, errors)
 
 
 def warn_of_gaps(

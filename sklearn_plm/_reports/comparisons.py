@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Fit
@@ -50,7 +50,7 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparer:
-    """Makes one model's tables. Each has the columns of `tables.wald`."""
+    """Makes one model's tables. Each is an array with the columns of `tables.wald`."""
 
     fit: Fit
     facts: Facts
@@ -67,27 +67,27 @@ class Comparer:
         link = fit.link
         return link if is_corrected and link.name != "identity" else None
 
-    def table(self, index: pd.Index, found: Estimates) -> pd.DataFrame:
-        """Return Wald's tests and intervals."""
+    def table(self, labels: Sequence[Any], found: Estimates) -> Array:
+        """Return Wald's tests and intervals. The `labels` are for warnings."""
         contrasts = Contrasts.of(self.fit, found.gradients)
         options = self.confidence_level, found.is_infinite
-        return answers(index, found.values, contrasts, self.facts, *options)
+        return np.array(answers(labels, found.values, contrasts, self.facts, *options))
 
-    def means(self, index: pd.Index, means: Estimates) -> pd.DataFrame:
+    def means(self, labels: Sequence[Any], means: Estimates) -> Array:
         """Return the means, with intervals."""
         if (link := self._link) is None:
-            return self.table(index, means)
-        return _undone(self.table(index, means.under(link)), link)
+            return self.table(labels, means)
+        return _undone(self.table(labels, means.under(link)), link)
 
     def comparisons(
-        self, index: pd.Index, means: Estimates, bases: Estimates, scale: str
-    ) -> pd.DataFrame:
+        self, labels: Sequence[Any], means: Estimates, bases: Estimates, scale: str
+    ) -> Array:
         """Compare each of the `means` with its base."""
-        table = self.table(index, self._contrast(means, bases, scale))
+        table = self.table(labels, self._contrast(means, bases, scale))
         if link := self._link:
-            is_open = np.isfinite(table["se"].to_numpy())
+            is_open = np.isfinite(table[:, 1])
             linked = means.take(is_open).under(link), bases.take(is_open).under(link)
-            table.iloc[is_open, 2:] = self._profiles(*linked, link, SCALES[scale])
+            table[is_open, 2:] = self._profiles(*linked, link, SCALES[scale])
         return table if scale == "difference" else _undone(table, LINKS["log"])
 
     def heterogeneity(self, means: Estimates, bases: Estimates, scale: str) -> float:
@@ -127,14 +127,14 @@ class Comparer:
         first = np.vstack([bases.values, bases.values + base.shifts + along * x + across * y])
         second = first + np.vstack([gaps.values, gaps.values + gap.shifts + of_gap * x])
         values = scale.forward(link.mean(second)) - scale.forward(link.mean(first))
-        return np.column_stack([test["statistic"], test["pvalue"], values.min(0), values.max(0)])
+        return np.column_stack([test.to_numpy()[:, 2:4], values.min(0), values.max(0)])
 
 
-def _undone(table: pd.DataFrame, link: Link) -> pd.DataFrame:
+def _undone(table: Array, link: Link) -> Array:
     """Bring estimates, errors and limits back from under the `link`."""
-    linked = table[["coef", "lower", "upper"]].to_numpy().T
+    linked, error, statistic, pvalue, *limits = table.T
     with np.errstate(over="ignore"):
-        mean, lower, upper = link.inverse(linked)
-    return table.assign(
-        coef=mean, se=table["se"] * link.slope(linked[0], mean), lower=lower, upper=upper
+        mean, lower, upper = link.inverse(np.array([linked, *limits]))
+    return np.column_stack(
+        [mean, error * link.slope(linked, mean), statistic, pvalue, lower, upper]
     )

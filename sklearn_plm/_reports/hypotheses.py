@@ -72,10 +72,10 @@ def contrast(fit: Fit, facts: Facts, written: Any, confidence_level: float) -> p
     constraints = combinations, constants = Constraints.read(fit, written)
     texts = [written] if isinstance(written, str) else written if isinstance(written, list) else []
     are_labels = len(texts) == len(constants) and all(isinstance(each, str) for each in texts)
-    index = pd.Index(texts if are_labels else constraints.labels(fit.names))
+    labels = texts if are_labels else constraints.labels(fit.names)
     contrasts = Contrasts.of_coefficients(fit, combinations)
     departures, is_infinite = combinations @ fit.coef - constants, constraints.hold_infinite(fit)
-    table = answers(index, departures, contrasts, facts, confidence_level, is_infinite)
+    table = answers(labels, departures, contrasts, facts, confidence_level, is_infinite)
     if fit.skewness is not None:
         tables.follow_profiles(table, _skewness(fit, combinations), contrasts, confidence_level)
     table[["coef", "lower", "upper"]] += constants[:, None]

@@ -100,8 +100,10 @@ class Coordinates:
             transform[:, slope] = 0.0
         columns = transform[:, order]
         for place, multiples in dependent_columns(columns.T @ gram @ columns, _COLLINEAR).items():
+            if order[place] in dropped:  # its column is zero only because it was taken out
+                continue
             combinations.append(np.bincount(order, multiples, len(self.roughness)))
-            if order[place] < self.n_slopes and order[place] not in dropped:
+            if order[place] < self.n_slopes:
                 dropped = (*dropped, int(order[place]))
                 transform[:, order[place]] = 0.0
         if len(self.roughness) > _MOST_DENSE_COLUMNS:

@@ -6,13 +6,13 @@ A correction by derivatives vanishes when the choice is a straight line. This on
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.linalg import positive_solver
 from sklearn_plm._solver.criteria import WorkingModel, restricted_deviance
+from sklearn_plm._solver.partialling import Partialling
 from sklearn_plm._solver.penalised import Objective, PenalisedFit
 from sklearn_plm._solver.penalties import Penalties, Sums
 from sklearn_plm._typing import Array
@@ -22,12 +22,36 @@ _ALLOWANCE = 3.84
 _N_SCANNED = 24
 
 
-def roughest_penalty(fit: PenalisedFit) -> Deferred[Array]:
-    """Return P with each chosen parameter at the least of its likelihood interval."""
+def roughest_penalty(fit: PenalisedFit, partialling: Partialling | None = None) -> Deferred[Array]:
+    """Return P with each chosen parameter at the least of its likelihood interval.
+
+    It is lighter still on a curve where a linear column needed that in the `partialling`.
+    """
     objective = fit.objective
     state = fit.point, None, objective.dispersion.of_sample, objective.edf
     model = WorkingModel.at(fit.problem, fit.coordinates, *state)
-    return Deferred(partial(_penalty, model.sums, model.noise, fit.penalties, objective))
+    sums, noise, penalties, gram = model.sums, model.noise, fit.penalties, fit.point.expansion.gram
+
+    def roughest() -> Array:
+        matrix = _penalty(sums, noise, penalties, objective)
+        return _eased(matrix, penalties, gram, partialling.directions) if partialling else matrix
+
+    return Deferred(roughest)
+
+
+def _eased(matrix: Array, penalties: Penalties, gram: Array, directions: Array) -> Array:
+    """Scale each penalty down to the lightest under which a linear column was smoothed.
+
+    A column that follows a curve can stand in for it, and then the outcome's likelihood does not
+    ask for the curve. At a column's own smooth, its penalty balances the pull of the rows.
+    """
+    curved, pulls = directions * (penalties.roughness > 0)[:, None], gram @ directions
+    for penalty, span in zip(penalties.each, penalties.spans, strict=True):
+        own = -(curved[span] * pulls[span]).sum(0)
+        outcomes = (curved[span] * (matrix[span, span] @ curved[span])).sum(0)
+        is_lighter = (own > 0) & (own < outcomes) & (penalty.given is None)
+        matrix[span, span] *= (own[is_lighter] / outcomes[is_lighter]).min(initial=1)
+    return matrix
 
 
 def _penalty(

@@ -14,7 +14,7 @@ from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
 from sklearn_plm.plot._curves import Curve, Population, Tracer
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
-from sklearn_plm.plot._source import Origins, in_memory, own_subject
+from sklearn_plm.plot._source import Origins, event_of, in_memory, own_subject
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -173,9 +173,9 @@ class SmoothDisplay:
         return cls(
             [curve for pair in chosen for curve in tracer.trace(*pair)],
             scale=scale,
-            link=state.fit.likelihood.link_name,
+            link=state.fit.link.name,
             outcome=state.facts.outcome,
-            event=state.facts.event,
+            event=event_of(state, scale == "link"),
             band_name=f"{100 * confidence_level:g}% {'simultaneous ' * simultaneous}band",
         ).plot(ax, labels=labels, line_kw=line_kw)
 

@@ -157,7 +157,8 @@ def test_levels_and_columns_at_predict(heart, model):
     declared = heart.astype({"cp": "category"})
     with pytest.warns(CollinearityWarning, match=r"own: 'cp\[T.asymptomatic\]'\."):
         model.fit(declared.loc[train.index])
-    assert_allclose(model.predict(declared)[train.index], expected, atol=1e-3)
+    with pytest.warns(CollinearityWarning, match="predictions for 144 of these rows"):
+        assert_allclose(model.predict(declared)[train.index], expected, atol=1e-3)
     assert model.wald_test("cp").df.item() == 2
 
 

@@ -214,6 +214,14 @@ def test_an_empty_level_or_cell_has_no_answer(rows, order):
     assert limits.isna().all(axis=1).tolist() == [False, True, True]
 
 
+def test_a_column_that_a_curve_nearly_holds_spoils_no_fitted_row(rows, backend):
+    with pytest.warns(CollinearityWarning):
+        model = Logistic("y ~ np.exp(w) + x + s(w)", backend=backend).fit(rows)
+    assert model.predict_interval(rows).notna().all(axis=None)
+    assert model.marginal_effects(rows).notna().all(axis=None)
+    assert model.smooth_effect("w", reference=0.5).notna().all(axis=None)
+
+
 def test_a_mean_that_one_group_determines_has_no_error(rows):
     groups = np.where(rows.g == "c", -1, rows.index // 10)
     model = Regressor("x ~ g").fit(rows, groups=groups)
