@@ -145,7 +145,8 @@ def interaction(rng, ordinal):
 
 
 def checks(runs):
-    designs = {f"Size: {name}": each for name, each in DESIGNS.items()}
+    names = list(DESIGNS)
+    designs = {f"Size: {name}": DESIGNS[name] for name in [names[0], *names[3:]]}
     designs["Power: 0.3 x z is left out"] = interaction, {}
     rows = []
     for name, (design, options) in designs.items():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import reduce
 from itertools import combinations_with_replacement
 from typing import Any
@@ -95,9 +94,7 @@ class Multinomial(Categorical):
         scores = (added - totals * chances)[1:]
         if 2 * (totals / rows.cases).max(initial=0) < SLIGHT_LEVERAGE:
             return None, design.project(scores).ravel()
-        # The curvature falls as the leverage does, which the parts that are shared leave alone.
-        padded = batch._replace(rows=replace(rows, weights=totals))
-        return expansion_of(self, padded, 0.0, scores, _information(chances, totals))[:2]
+        return expansion_of(self, batch, 0.0, scores, _information(chances, totals))[:2]
 
     def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
         chances = self.probabilities(*predictors_of(self, batch, raw))

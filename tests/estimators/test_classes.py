@@ -328,3 +328,12 @@ def test_questions_have_an_answer_for_each_class(ordinal):
     totals, chances = model.predict_terms(rows).sum(axis=1), model.predict_proba(rows)
     rival = 1 - chances[:, 1] if ordinal else chances[:, 0]
     assert_allclose(totals if ordinal else totals["high"], np.log(rival / chances[:, 1]))
+
+
+def test_an_offset_moves_the_predictor_of_ordered_classes():
+    rows = sample(True).eval("known = 0.5 * x + 3")
+    plain = Logistic("y ~ x + z", ordinal=True).fit(rows)
+    model = clone(plain).set_params(formula="y ~ x + z + offset(known)").fit(rows)
+    assert_allclose(model.coef_, plain.coef_ - [0.5, 0], atol=1e-5)
+    assert_allclose(model.cut_points_, plain.cut_points_ + 3, atol=1e-5)
+    assert_allclose(model.predict_proba(rows), plain.predict_proba(rows), atol=1e-5)
