@@ -22,6 +22,7 @@ STUDY = {
     "agreement": ["agreement.py"],
     "counts": ["counts.py", "agreement", "coverage", "checks", "tables"],
     "random_effects": ["random_effects.py", "agreement", "coverage", "checks", "real_tables"],
+    "classes": ["classes.py", "agreement", "coverage", "checks", "proportional", "real"],
     "checks": ["checks.py"],
     "score_test": ["score_test.py"],
 }

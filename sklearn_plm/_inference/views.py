@@ -32,17 +32,11 @@ def predictor_views(fit: Fit) -> dict[Any, Fit]:
 
 
 def _part(fit: Fit, index: int) -> Fit:
-    width, count, n_constants = (
-        fit.layout.width,
-        len(fit.layout.names),
-        fit.reported.constants.shape[1],
-    )
-    raw, slopes = (
-        slice(index * width, (index + 1) * width),
-        slice(index * count, (index + 1) * count),
-    )
+    width, count = fit.layout.width, fit.likelihood.n_predictors
+    raw = slice(index * width, (index + 1) * width)
     each = fit.reported.restore(np.eye(len(fit.coef)))
-    picker = np.vstack([each[index], each[n_constants:][slopes]])
+    slopes = np.split(each[fit.reported.constants.shape[1] :], count)
+    picker = np.vstack([each[index], slopes[index]])  # from `coef` to this intercept and slopes
     own = abs(picker).argmax(1)
     support, shift, invisible = fit.support, fit.raw_shift, fit.invisible[:, raw]
     assert fit.curves is not None
@@ -60,7 +54,7 @@ def _part(fit: Fit, index: int) -> Fit:
             combinations=np.pad(invisible, [(0, 0), (len(own), 0)]),
         ),
         separated=fit.separated[own],
-        curves=_curves_of(fit.curves, index, fit.likelihood.n_predictors),
+        curves=_curves_of(fit.curves, index, count),
         skewness=None if fit.skewness is None else picker @ fit.skewness,
         support=support and Deferred(lambda: support.value.mapped(np.eye(len(fit.raw_coef))[raw])),
         raw_shift=shift and Deferred(lambda: shift.value[raw]),

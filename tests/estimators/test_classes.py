@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import dask
 import dask.dataframe as dd
@@ -15,6 +16,9 @@ from statsmodels.tools.numdiff import approx_fprime
 
 from sklearn_plm import DataDrivenScoreTest, ResidualIndependenceTest
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
+from sklearn_plm._checks.sample.stages import in_stages
+from sklearn_plm._numerics.partitions import InMemory
+from sklearn_plm._numerics.rows import gather
 from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
 LEVELS = ["low", "mid", "high"]
@@ -232,13 +236,27 @@ def test_missing_outcomes_are_weighted(ordinal):
 
 
 @both
-def test_dask_partitions_may_lack_a_class(ordinal):
+def test_dask_partitions_may_lack_a_class_or_be_empty(ordinal):
     rows = labelled(sample(ordinal).sort_values("y", ignore_index=True))
-    model = Logistic("y ~ x + s(w)", ordinal=ordinal).fit(rows)
+    rows = rows.assign(u=1 + rows.w, is_kept=rows.index // 75 != 1)
+    check, kept = DataDrivenScoreTest(Logistic("y ~ x + z", ordinal=ordinal)), rows[rows.is_kept]
+    model = check.fit(kept, sample_weight=kept.u).estimator_
     with dask.config.set(scheduler="sync"):
-        parts = dd.from_pandas(rows, 4)
-        other = clone(model).fit(parts)
-        assert_allclose(other.predict_proba(parts).compute(), model.predict_proba(rows), atol=1e-3)
+        parts = dd.from_pandas(rows, 4).query("is_kept")
+        other = clone(check).fit(parts, sample_weight=parts.u)
+        chances = other.estimator_.predict_proba(parts).compute()
+    assert_allclose(chances, model.predict_proba(kept), atol=1e-6)
+    assert_allclose(other.estimator_.coef_table(), model.coef_table(), rtol=1e-4)
+    assert_allclose(other.table_.pvalue, check.table_.pvalue, atol=0.05)
+
+
+def test_weighted_rows_stay_apart_across_small_chunks():
+    rows = sample(True)
+    whole = Logistic("y ~ x", ordinal=True).fit(rows)._examine(rows, sample_weight=1 + rows.w)
+    chunks = [gather(whole.rows).take(slice(at, at + 10)) for at in range(0, 300, 10)]
+    stages = gather(in_stages(replace(whole, rows=InMemory(chunks))).rows)
+    assert len(stages) == 300 + np.count_nonzero(rows.y)
+    assert len(np.unique(stages.groups % 300)) > 150
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,10 @@ def _split(rows: ExaminedRows, law: Categorical, cuts: Array, has_groups: bool) 
         loadings = {"mean": local, "any": classes / np.sqrt(law.shares)[:, None, None]}
     stage, index = np.nonzero(stages[:, None] <= rows.y)
     if has_groups and rows.groups is None:
-        rows = replace(rows, groups=np.arange(len(rows)))
+        # Clusters get pooled by their numbers, so those must follow neither the order of the rows,
+        # which may be that of the outcome, nor each other from chunk to chunk.
+        seed = int(1e3 * abs(rows.fitted).sum()) % 2**30
+        rows = replace(rows, groups=seed + np.random.default_rng(seed).permutation(len(rows)))
     rows = rows.take(index).with_features({_STAGE: stage})
     return replace(
         rows,
