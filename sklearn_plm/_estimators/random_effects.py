@@ -14,6 +14,8 @@ import pandas as pd
 from sklearn_plm._checks.examination import ExaminedRows
 from sklearn_plm._data.encoder import Encoder
 from sklearn_plm._estimators.pickling import register
+from sklearn_plm._estimators.settings import as_written, of_numbers
+from sklearn_plm._formula.factors import Factor
 from sklearn_plm._inference.components import Components
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.random_effects import infer_mixed
@@ -29,13 +31,16 @@ from sklearn_plm._reports import random_effects as tables
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.separation import Separation
 from sklearn_plm._solver.stages import Solution
+from sklearn_plm._tables.columns import TIMES
 from sklearn_plm._terms.layout import MOST_COLUMNS
+from sklearn_plm._terms.linear import LinearTerm
 from sklearn_plm._terms.random import Estimates, Grouping, RandomTerm
 from sklearn_plm._typing import Array
 from sklearn_plm.exceptions import SeparationWarning
 
 # In standard errors. The quadrature is no more exact.
 _FINEST = 1e-3
+_FEW_ROWS = 1000
 
 register(RandomTerm, Grouping, Estimates, Components)
 
@@ -78,7 +83,7 @@ class MixedModel:
         problem = replace(
             problem,
             sample=replace(sample, rows=InMemory([rows]), n_groups=0),
-            layout=replace(layout, random=()),
+            layout=replace(layout, linear=_counted(layout.linear, levels, rows), random=()),
             likelihood=Mixed.of(
                 family, levels, rows, has_scale, is_restricted or family.is_quadratic, tol
             ),
@@ -135,6 +140,33 @@ def _check_levels(terms: Sequence[RandomTerm], rows: Rows, needs_repeats: bool) 
     return has_row_effects
 
 
+def _counted(linear: Sequence[LinearTerm], levels: Levels, rows: Rows) -> tuple[LinearTerm, ...]:
+    """Mark the terms that are constant within levels, or stage two would overfit them."""
+    codes = [levels.spread(np.arange(len(levels))), *(other.codes for other in levels.others)]
+    counts = [len(levels), *(other.n_levels for other in levels.others)]
+
+    def counted(term: LinearTerm) -> LinearTerm:
+        columns = [rows.features[key] for key in term.keys]
+        found = [
+            n
+            for own, n in zip(codes, counts, strict=True)
+            if all(_is_constant(each, own, n) for each in columns)
+        ]
+        return replace(term, n_values=min(found)) if found else term
+
+    return tuple(map(counted, linear))
+
+
+def _is_constant(values: Array, codes: Array, n_levels: int) -> bool:
+    """Say whether the rows of each level share one value. The first few often settle it."""
+    shared = np.empty((n_levels, *values.shape[1:]), values.dtype)
+    for part in slice(_FEW_ROWS), slice(None):
+        shared[codes[part]] = values[part]
+        if (shared[codes[part]] != values[part]).any():
+            return False
+    return True
+
+
 def _arrange(terms: Sequence[RandomTerm], rows: Rows) -> tuple[list[RandomTerm], Levels, Any]:
     """Learn the levels. Return the terms and the rows' order, with the largest factor's first."""
     found = {keys: Grouping.of(keys, rows.features) for keys in {t.grouping.keys for t in terms}}
@@ -177,9 +209,7 @@ def _clusters(terms: Sequence[RandomTerm], rows: Rows, cov_type: str) -> Array |
     if clusters is None:
         clusters, name = outermost.grouping.codes(rows.features), f"levels of {outermost.label}"
     for term in terms:
-        owners, codes = np.empty(len(term.grouping), int), term.grouping.codes(rows.features)
-        owners[codes] = clusters
-        if (owners[codes] != clusters).any():
+        if not _is_constant(clusters, term.grouping.codes(rows.features), len(term.grouping)):
             raise ValueError(
                 f"A sandwich needs independent clusters, but a level of {term.label} spans several "
                 f"{name}. Leave out groups= and cov_type=, and give each factor an re() term."
@@ -213,6 +243,14 @@ def with_drawn_effects(
     return in_chunks(replace(every, predictor=predictor))
 
 
+def _labels(encoder: Encoder, factor: Factor, members: Array) -> pd.Index:
+    if factor.levels is not None:
+        return pd.Index([factor.levels[at] for at in members], name=factor.name)
+    if factor.code is None and encoder.kinds[factor.name] in TIMES:
+        return as_written(of_numbers(encoder, factor.name, members))
+    return pd.Index(members, name=factor.name)
+
+
 def random_table(
     fit: Fit, encoder: Encoder, name: str | None, confidence_level: float
 ) -> pd.DataFrame:
@@ -233,8 +271,10 @@ def random_table(
         )
     grouping = spelled[wanted].grouping
     labels = [
-        pd.Index(members if f.levels is None else [f.levels[at] for at in members], name=f.name)
-        for f, members in zip(map(encoder.factor, grouping.keys), grouping.members(), strict=True)
+        _labels(encoder, factor, members)
+        for factor, members in zip(
+            map(encoder.factor, grouping.keys), grouping.members(), strict=True
+        )
     ]
     index = labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
     return tables.levels(spelled[wanted], index, confidence_level)

@@ -33,6 +33,9 @@ from sklearn_plm._solver.stages import Solution
 from sklearn_plm._terms.random import Estimates, RandomTerm
 from sklearn_plm._typing import Array
 
+# Of the effects' degrees of freedom: what rounding leaves if the coefficients take them all.
+_ABSORBED = 1e-4
+
 
 def infer_mixed(
     solution: Solution,
@@ -53,6 +56,13 @@ def infer_mixed(
     inverse, scale = coordinates.expand(first.objective.inverse), mixed.scale
     marginal = mixed.marginal(batch, about)
     score = mixed.variance_score(batch, about, coordinates.raw(first.point.coef), inverse)
+    for term, part, dof in zip(terms, score.parts, score.dofs, strict=False):
+        taken = scale * np.vdot(inverse, part)
+        if dof - taken * (not mixed.is_restricted) < _ABSORBED * taken:
+            raise ValueError(
+                f"The other terms give each level of {term.label} a coefficient of its own, which "
+                "leaves its effects nothing to explain. Remove that factor, or the random term."
+            )
 
     meat, dof = scale * first.point.expansion.gram, np.inf
     support: Any

@@ -13,6 +13,9 @@ from sklearn_plm._numerics.options import check_between
 from sklearn_plm._reports.tables import critical_value
 from sklearn_plm._terms.random import RandomTerm
 
+# Two levels give one degree of freedom. With far less, the rows cannot tell terms apart.
+_LEAST_DOF = 0.1
+
 
 def spreads(terms: Sequence[RandomTerm], confidence_level: float) -> pd.DataFrame:
     """Tabulate the standard deviations.
@@ -23,6 +26,7 @@ def spreads(terms: Sequence[RandomTerm], confidence_level: float) -> pd.DataFram
     variance, noise, dof = np.reshape([term.fitted[:3] for term in terms], (-1, 3)).T
     tails = np.array([[1 - confidence_level], [1 + confidence_level]]) / 2
     limits = (variance + noise) * dof / special.chdtri(dof, tails).clip(1e-300) - noise
+    limits[:, dof < _LEAST_DOF] = [[0.0], [np.inf]]
     lower, upper = np.sqrt([limits[0].clip(0, variance), np.maximum(limits[1], variance)])
     counts = [len(term.grouping) for term in terms]
     columns = {"sd": np.sqrt(variance), "lower": lower, "upper": upper, "n_levels": counts}

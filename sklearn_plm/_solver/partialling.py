@@ -47,9 +47,9 @@ def partial_out(fit: PenalisedFit) -> Partialling:
     """Run stage two, under the working weights of stage one."""
     p, (gram, _, _, moments) = fit.coordinates.n_slopes, fit.point.expansion
     n_cases = moments[2] ** 2 / moments[3] / fit.objective.dispersion.dependence  # Kish's
-    dof = max(n_cases - len(fit.coordinates.free) + p, 1.0)
     directions, start = np.eye(len(gram), p), fit.penalties.limits[:, 1]
-    for hidden, terms in _linear_terms(fit).items():
+    for (hidden, n_values), terms in _linear_terms(fit).items():
+        dof = max(min(n_cases, n_values) - len(fit.coordinates.free) + p, 1.0)
         slopes, edges = list(chain(*terms)), list(accumulate(map(len, terms), initial=0))
         seen = gram[p:].copy()
         for span in map(fit.coordinates.spans.__getitem__, hidden):
@@ -92,20 +92,20 @@ def unexplained_by(fit: PenalisedFit, directions: Array) -> Array:
     return (left + RIDGE) / (gram.diagonal()[:p] + RIDGE)
 
 
-def _linear_terms(fit: PenalisedFit) -> dict[tuple[int, ...], list[list[int]]]:
-    """List each term's slopes, under the curves that it is not to be smoothed on.
+def _linear_terms(fit: PenalisedFit) -> dict[tuple[tuple[int, ...], float], list[list[int]]]:
+    """List each term's slopes, under the curves that it is not to be smoothed on, and `n_values`.
 
-    Among them are any that it multiplies. Those could reproduce it but for a lone row in a tail,
-    which would then decide its slope.
+    Among those curves are any that it multiplies. They could reproduce it but for a lone row in a
+    tail, which would then decide its slope.
     """
     layout, count = fit.problem.layout, fit.problem.likelihood.n_predictors
     bys = [term.by for term in layout.penalised for _ in term.labels] * count
     curves = list(enumerate(zip(fit.coordinates.curves, bys, strict=True)))
-    found: dict[tuple[int, ...], list[list[int]]] = {}
+    found: dict[tuple[tuple[int, ...], float], list[list[int]]] = {}
     first = 0
     for term in layout.linear * count:
         slopes = range(first, first := first + len(term.names))
         hidden = [at for at, (curve, by) in curves if (by,) == term.keys or not curve.is_partialled]
         if kept := [slope for slope in slopes if slope not in fit.coordinates.dropped]:
-            found.setdefault(tuple(hidden), []).append(kept)
+            found.setdefault((tuple(hidden), term.n_values), []).append(kept)
     return found

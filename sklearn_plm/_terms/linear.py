@@ -28,6 +28,8 @@ class LinearTerm:
         For a categorical feature, the columns that each level stands for.
     is_nested : bool
         Whether the term is a function of one smooth's covariates.
+    n_values : float
+        How many independent values it has, if it is constant within the levels of a random term.
     """
 
     label: str
@@ -35,6 +37,7 @@ class LinearTerm:
     keys: tuple[str, ...]
     contrasts: tuple[Array | None, ...]
     is_nested: bool = False
+    n_values: float = np.inf
 
     @cached_property
     def is_sparse(self) -> bool:

@@ -209,6 +209,7 @@ def test_a_separating_column_keeps_a_finite_slope(rows):
         ("y ~ re(g, by=name)", {}, r"write re\(g, name\)"),
         ("y ~ re(g, by=cr(x, df=3))", {}, "one column"),
         ("y ~ re(g, by=I(0 * x))", {}, "zero in every row"),
+        ("y ~ C(g) + re(town)", {}, "nothing to explain"),
         ("y ~ re(w)", {}, "has a single row"),
         ("y ~ re(I(0 * g))", {}, "single level"),
         ("y ~ re(g) + re(h)", {"cov_type": "sandwich"}, "spans several"),
@@ -332,3 +333,20 @@ def test_a_negative_binomial_shape_maximises_the_marginal_likelihood(rows):
 def test_an_outcome_that_is_constant_within_levels_gets_a_warning(rows):
     with pytest.warns(SeparationWarning, match=r"barely varies within the levels of re\(g\)"):
         PartiallyLinearRegressor("town ~ x + re(g)").fit(rows)
+
+
+def test_terms_that_cannot_be_told_apart_have_unbounded_intervals(rows):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.g, "D")
+    model = PartiallyLinearRegressor("y ~ x + re(g) + re(day)").fit(rows.assign(day=days))
+    assert_allclose(model.random_effects()[["lower", "upper"]], [[0, np.inf]] * 2)
+    assert model.random_effects("day").index[1] == pd.Timestamp("2020-01-02")
+
+
+def test_a_smooth_of_the_levels_does_not_swallow_their_other_covariates():
+    rows = clinics(count=12, size=20)
+    rows["v"] = np.random.default_rng(0).random(12)[rows.g]
+    line, curve = (
+        PartiallyLinearRegressor(f"y ~ z + {term} + re(g)").fit(rows).coef_table().se["z"]
+        for term in ("v", "s(v)")
+    )
+    assert curve == pytest.approx(line, rel=0.3)
