@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sklearn_plm._data.chunks import Chunk, Counts
 from sklearn_plm._data.digest import Digest, few_values, pair_of
@@ -231,7 +232,7 @@ def _survey(
         {name: c.take(_NO_ROWS) for name, c in chunk.columns.items() if c.kind in _SPECIAL},
         described,
         {key: Spread.of(values[key]) for key in spread_keys},  # type: ignore[arg-type]
-        chunk.groups and chunk.groups._replace(values=np.unique(chunk.groups.values)),
+        chunk.groups and chunk.groups._replace(values=pd.unique(chunk.groups.values)),
         {name: Digest.of(chunk.columns[name], weights, name in labelled) for name in digested},
         {name: few_values(column) for name, column in chunk.columns.items()},
         y.values.ndim > 1,
@@ -294,7 +295,7 @@ def _encode(
     y, is_observed = encode_outcome(chunk.y, classes)
     codes = None
     if groups is not None and chunk.groups is not None:
-        present, codes = np.unique(chunk.groups.values, return_inverse=True)
+        codes, present = pd.factorize(chunk.groups.values, sort=True)
         codes = np.searchsorted(groups, _identifiers(chunk.groups._replace(values=present)))[codes]
     return Rows(
         {f.key: f.encode(values[f.key]) if chunk.size else f.empty() for f in factors},

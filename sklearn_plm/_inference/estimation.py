@@ -65,6 +65,7 @@ def infer(
     dof = max(sample.n - edf, 1.0) if is_scale_estimated(problem, edf) else np.inf
     dof = sample.design_dof if sample.n_groups else dof
     support = sandwich and sandwich.support
+    carry = coordinates.transform @ influence if support else influence
 
     null = coordinates.origin[constant_places(problem.layout, likelihood)]
     origin = reported.arrange(np.append(null, np.zeros(coordinates.n_slopes)))
@@ -99,8 +100,7 @@ def infer(
         if problem.reduces_bias
         else None,
         offset_misfit=_offset_misfit(solution, likelihood, constants[0]),
-        support=support
-        and Deferred(lambda: support.value.mapped(coordinates.transform @ influence)),
+        support=support and Deferred(lambda: replace(support.value, jackknife=None).mapped(carry)),
         raw_shift=raw_shift,
     )
 
@@ -197,7 +197,10 @@ def _evidence(
     def evidence() -> Evidence:
         sums = (moments := score + gram @ start), moments - gram @ coef
         seen = support.value if support else None
-        return Evidence(gram, roughest.value, *sums, meat, seen, dof, scale)
+        # A curve can bend to a large cluster and hide its residual, which CR2 does not restore.
+        extra = 0.0 if seen is None or seen.jackknife is None else seen.jackknife
+        seen = seen and replace(seen, jackknife=None)
+        return Evidence(gram, roughest.value, *sums, meat + extra, seen, dof, scale)
 
     return Deferred(evidence)
 

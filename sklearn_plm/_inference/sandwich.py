@@ -204,31 +204,37 @@ def _of_clusters(
 
     exact, slight = np.flatnonzero(is_exact), np.flatnonzero(is_slight)
     found = [Pieces(np.empty((0, width)), *np.empty((2, 0)), np.empty(0, int))]  # type: ignore[call-arg]
+    left_out = None
     if len(both := np.concatenate([exact, slight])):
         moves = totals[both][:, :width] @ hat.inverse
         places = np.full(count, -1)
         places[both] = np.arange(len(both))
         grams, pulls = scores.sum(_own_products, places, len(exact), moves)
-        changes = np.zeros((len(both), totals.shape[1]))
-        changes[:, :width] = pulls.toarray() / 2
+        changes = np.zeros((2, len(both), totals.shape[1]))
+        changes[:, :, :width] = pulls.toarray() / 2
         for place, cluster in enumerate(exact.tolist()):
             found.append(_pieces_of(grams, place, hat.inverse, spreads[cluster], cluster))
-            changes[place, :width] = _change_of(found[-1], moves[place], hat, weights[cluster])
+            changes[:, place, :width] = _changes_of(found[-1], moves[place], hat, weights[cluster])
         placing = sparse.csr_array(
             (np.ones(len(both)), (both, np.arange(len(both)))), (count, len(both))
         )
-        totals = totals + placing @ sparse.csr_array(changes)
+        totals, left_out = (totals + placing @ sparse.csr_array(each) for each in changes)
     pieces = Pieces(*map(np.concatenate, zip(*found, strict=True)))
     blind, kept = pieces.take(pieces.leverages > BLIND_LEVERAGE), pieces.take(kept_of(pieces))
     for gone in blind, kept:
         leverages = (leverages - np.bincount(gone.owners, gone.leverages, count)).clip(0)
     pool = pool_sums(leverages, spreads, sizes)
 
-    products = sample.strata.cross_products(totals) if sample.strata else cross_products(totals)
+    def meat_of(totals: sparse.csr_array) -> Array:
+        products = (sample.strata.cross_products if sample.strata else cross_products)(totals)
+        return sums.combined(products, sample.influences)
+
+    meat = meat_of(totals)
+    jackknife = meat_of(left_out) - meat if len(exact) and hat.is_corrected else None
     owners, renumbered = np.unique(kept.owners, return_inverse=True)
     parts = kept._replace(owners=renumbered), blind, gram, hat.inverse, pool
     describe = partial(Support.of, *parts, (leverages * spreads)[owners], counts)
-    return sums.combined(products, sample.influences), blind, describe
+    return meat, blind, lambda: replace(describe(), jackknife=jackknife)
 
 
 def _cluster_sums(scores: Scores, hat: _Hat) -> tuple[ScoreSums, Array, ClusterTotals]:
@@ -287,10 +293,11 @@ def _pieces_of(grams: Any, place: int, inverse: Array, spread: float, owner: int
     return Pieces(vectors, leverages.clip(1e-12), np.full(rank, spread), np.full(rank, owner))
 
 
-def _change_of(pieces: Pieces, move: Array, hat: _Hat, weight: float) -> Array:
-    """Return what the correction adds to a cluster's total u, given the `move` Bu."""
+def _changes_of(pieces: Pieces, move: Array, hat: _Hat, weight: float) -> Array:
+    """Return what CR2 and what CR3 add to a cluster's total u, given the `move` Bu."""
     vectors, leverages, *_ = pieces
     fitted = (
         None if hat.noise is None else (vectors @ hat.noise * vectors).sum(1) / max(weight, 1e-300)
     )
-    return (hat.inflation(leverages, fitted) - 1) / leverages * (vectors @ move) @ vectors
+    inflations = hat.inflation(leverages, fitted) ** [[1], [2]]
+    return (inflations - 1) / leverages * (vectors @ move) @ vectors

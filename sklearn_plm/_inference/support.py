@@ -101,6 +101,8 @@ class Support:
         Whether the outcome's law fixes a row's variance, and whether that gives the blind part.
     dof_factor : float or None
         What strata leave of the degrees of freedom. None if they are the design's alone.
+    jackknife : array or None
+        What the meat gains if influential clusters are left out in turn (CR3), at its own scale.
     """
 
     loadings: Array
@@ -114,6 +116,7 @@ class Support:
     has_variance_law: bool = False
     is_blind_modelled: bool = False
     dof_factor: float | None = 1.0
+    jackknife: Array | None = None
 
     @classmethod
     def of(
@@ -157,6 +160,7 @@ class Support:
             pooled=matrix @ self.pooled @ matrix.T,
             levels=self.levels @ matrix.T,
             blind=None if self.blind is None else matrix @ self.blind @ matrix.T,
+            jackknife=None if self.jackknife is None else matrix @ self.jackknife @ matrix.T,
         )
 
     @property

@@ -190,6 +190,17 @@ def test_smooth_table_tells_lines_from_bends_and_curves_from_each_other(backend)
 
 
 @pytest.mark.compiled
+def test_a_smooth_of_uneven_clusters_noise_is_no_discovery():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(100):
+        groups = np.repeat(np.arange(30), np.ceil(8 * rng.lognormal(0, 1.3, 30)).astype(int))
+        y = rng.normal(size=30)[groups] + rng.normal(size=len(groups))
+        model = Regressor().fit(rng.random((30, 1))[groups], y, groups=groups)
+        pvalues.append(model.smooth_table().pvalue.iloc[0])
+    assert np.mean(np.less(pvalues, 0.05)) <= 0.07
+
+
+@pytest.mark.compiled
 def test_a_weak_curve_is_covered_and_not_called_a_line():
     rng, at, found = np.random.default_rng(0), np.pi / 12 * np.array([1, 3]), []
     for _ in range(80):
