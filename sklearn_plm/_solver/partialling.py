@@ -19,7 +19,7 @@ from sklearn_plm._typing import Array
 # variance; or less than the second, if it is known to be a function of their covariates.
 _DETERMINED, _DETERMINED_IF_NESTED = 1e-5, 0.01
 # In the criterion, a deviance. These smooths need only be about right.
-_TOLERANCE = 0.1
+_TOLERANCE = 0.5
 # A quarter of the bandwidth. The bias from a jump falls in proportion.
 _UNDERSMOOTHING = 4.0**4
 
