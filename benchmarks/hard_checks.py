@@ -87,10 +87,10 @@ def boosting(runs):
     cases = {"steps": steps, "boosting": partial(linear, "counts", 1_000)}
     names = "a step in each covariate", "a plane, which these trees flatten in its tails"
     rows = [
-        [name, *(warp_speed(label, test, model, make, runs // 5) for test in BOTH)]
+        [name, *(warp_speed(label, test, model, make, runs) for test in BOTH)]
         for name, (label, make) in zip(names, cases.items(), strict=True)
     ]
-    note = REJECTIONS.format(runs // 5) + (
+    note = REJECTIONS.format(runs) + (
         " n = 1,000, and 50 trees of depth 2. The warp-speed method's error is about 1.4 times the "
         "one shown."
     )
@@ -193,15 +193,13 @@ def caravan(runs):
     def run(rng):
         return pvalues(BOTH, model, Data(X, rng.random(len(X)) < chance))
 
-    found = simulate(run, runs // 5, "caravan").T
+    found = simulate(run, runs, "caravan").T
     rows = [
         [name, *(percent(own <= level) for level in (0.05, 0.01, 0.001)), f"{own.min():.2g}"]
         for name, own in zip(BOTH_HEADER, found, strict=True)
     ]
     header = ["Test", "At 5%", "At 1%", "At 0.1%", "Least p-value"]
-    print_table(
-        "Sparse covariates", header, rows, f"Rejections (%) in {runs // 5:,} runs. n = 5,822."
-    )
+    print_table("Sparse covariates", header, rows, f"Rejections (%) in {runs:,} runs. n = 5,822.")
 
 
 def with_levels(n_levels, n, rng):

@@ -24,6 +24,7 @@ STUDY = {
     "random_effects": ["random_effects.py", "agreement", "coverage", "checks", "real_tables"],
     "classes": ["classes.py", "agreement", "coverage", "checks", "proportional", "real"],
     "checks": ["checks.py"],
+    "hard_checks": ["hard_checks.py"],
     "score_test": ["score_test.py"],
 }
 TIMINGS = {name: [f"{name}.py"] for name in ("speed", "wide", "scale", "dependence")}
