@@ -312,6 +312,7 @@ def speed(_, sizes=(1_000, 100_000, 1_000_000)):
     for family in R_FAMILIES:
         for n in sizes:
             data = timed_rows(family, n)
+            fit_ours(family, *timed_rows(family, sizes[0]))  # compile
             ours = timed(partial(fit_ours, family, *data))[0]
             peers = [peer(family, *data) if n <= 100_000 else np.nan for peer in (_bam, _gamrs)]
             figures = [*(1000 * each for each in (ours, *peers)), min(peers) / ours]

@@ -12,7 +12,6 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from sklearn_plm._estimators.curves import curve_table
-from sklearn_plm._estimators.precisions import with_means
 from sklearn_plm._estimators.random_effects import MixedModel, random_table
 from sklearn_plm._estimators.recipe import Recipe
 from sklearn_plm._estimators.reporting import ReportingModel
@@ -220,9 +219,6 @@ class PartiallyLinearModel(ReportingModel):
         has_scale = likelihood.has_scale or (
             likelihood.may_overdisperse and facts.cov_type != "model"
         )
-        precision = 1.0
-        if recipe.has_precisions or facts.n_trials:
-            sample, precision = with_means(sample, likelihood)
         check_width(likelihood.n_predictors * layout.width)
         if isinstance(likelihood, Matched) and facts.cov_type != "model" and not sample.n_groups:
             sample = with_sets_as_groups(sample)
@@ -238,7 +234,6 @@ class PartiallyLinearModel(ReportingModel):
             # With nothing to tune, the last steps are cheap and the estimate is defined exactly.
             tol=self.tol if layout.penalised else self.tol**3,
             seed=recipe.seed,
-            mean_precision=precision,
             fits_shape=not sample.has_stand_ins,
             report=_print_step if self.verbose else None,
         )

@@ -7,9 +7,7 @@ import numpy as np
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._data.wide_outcome import shares_and_trials
 from sklearn_plm._estimators.recipe import Recipe
-from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.rows import Rows
-from sklearn_plm._solver.sample import Sample
 from sklearn_plm._typing import Array
 
 
@@ -34,20 +32,6 @@ def with_precisions(learned: Learned, recipe: Recipe) -> Learned:
         raise ValueError(f"The outcome {name!r} has no {'controls' if cases else 'cases'}.")
     counts = counts._replace(zero_weight=counts.zero_weight + int(n_empty))
     return replace(learned, rows=rows, counts=counts)
-
-
-def with_means(sample: Sample, likelihood: Likelihood) -> tuple[Sample, float]:
-    """Let the sample's totals allow for the precisions, and return their mean."""
-
-    def totals(rows: Rows) -> Array:
-        worth = rows.weights * np.asarray(rows.precisions)
-        return np.r_[
-            worth.sum(), worth @ rows.y, likelihood.on(rows).constants(rows.y, rows.weights)
-        ]
-
-    worth, outcome, *constants = sample.rows.sum(totals)
-    sample = replace(sample, mean_outcome=outcome / worth, constants=np.array(constants))
-    return sample, worth / sample.n
 
 
 def _moved(rows: Rows, has_precisions: bool) -> Rows:

@@ -81,24 +81,29 @@ class Tweedie(ExponentialFamily):
     def misfits(self, shapes: Array, rows: Rows, predictor: Array) -> Array:
         precisions = 1.0 if rows.precisions is None else rows.precisions / self.typical_precision
         logs = np.log(self.link.mean(predictor) / self.unit)
-        y, weights, paid = rows.y / self.unit, rows.weights * precisions, np.flatnonzero(rows.y > 0)
-        mean, log_y = np.exp(logs), np.log(y[paid])
-        sizes = np.log(np.broadcast_to(precisions, len(y))[paid])
-        laws, losses = list(map(self.with_shape, shapes)), {}
-        for power in {law.power for law in laws}:
-            terms = np.exp((1 - power) * logs) * weights
-            losses[power] = terms @ mean / (2 - power) + terms @ y / (power - 1)
-        return 2 * np.array(
+        weights, paid, unpaid = (
+            rows.weights * precisions,
+            *map(np.flatnonzero, (rows.y, rows.y == 0)),
+        )
+        log_y = np.log(rows.y[paid] / self.unit)
+        gaps, sizes = logs[paid] - log_y, np.log(np.broadcast_to(precisions, len(rows))[paid])
+        laws, deviances = list(map(self.with_shape, shapes)), {}
+        for power in {law.power for law in laws}:  # in a form that keeps its digits near a fit
+            rise, fall = 2 - power, 1 - power
+            shares = np.expm1(rise * gaps) / rise - np.expm1(fall * gaps) / fall
+            of_zeros = weights[unpaid] @ np.exp(rise * logs[unpaid]) / rise
+            deviances[power] = 2 * (of_zeros + weights[paid] @ (np.exp(rise * log_y) * shares))
+        return np.array(
             [
-                losses[law.power] / np.exp(shape[0])
-                - rows.weights[paid] @ log_height(log_y, shape[0] - sizes, law.power)
+                deviances[law.power] / np.exp(shape[0])
+                - 2 * rows.weights[paid] @ log_height(log_y, shape[0] - sizes, law.power)
                 for law, shape in zip(laws, shapes, strict=True)
             ]
         )
 
     def log_density(self, y: Array, mean: Array, scale: Array | float) -> Array:
         """Return the log of each outcome's density, or of its probability if it is zero."""
-        return self._log_heights(y, scale) - self.loss(y, mean) / (2 * scale)
+        return self._log_heights(y, scale) - self.deviance(y, mean) / (2 * scale)
 
     def _log_heights(self, y: Array, scale: Array | float) -> Array:
         heights, paid = np.zeros(len(y)), np.flatnonzero(y > 0)
@@ -113,7 +118,8 @@ class Tweedie(ExponentialFamily):
         if self.dispersion is None:
             return np.zeros(2)
         heights = self._log_heights(y, self.dispersion / precisions)
-        return np.array([(weights * precisions) @ self._best(y), -2 * weights @ heights])
+        best = (weights * precisions) @ self._best(y)
+        return np.array([best, best / self.dispersion - 2 * weights @ heights])
 
     def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
         return loss / (self.dispersion or 1.0) + constant

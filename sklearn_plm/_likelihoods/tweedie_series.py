@@ -11,9 +11,9 @@ _MOST_CLAIMS = 300
 
 
 def log_height(log_y: Array, log_scale: Array, power: float) -> Array:
-    """Return log(y f) + loss / (2 scale), for the density f at positive outcomes.
+    """Return log(y f), for the density f of a positive outcome that equals its mean.
 
-    That is the log of Σ zʲ / (j! Γ(jα)) over the number of claims j, each of which has shape α.
+    It sums zʲ / (j! Γ(jα)) over the number of claims j, each of which has shape α.
     """
     shape = (2 - power) / (power - 1)
     log_peaks = (2 - power) * log_y - log_scale - np.log(2 - power)
@@ -26,11 +26,10 @@ def log_height(log_y: Array, log_scale: Array, power: float) -> Array:
     log_z = (1 + shape) * np.minimum(log_peaks, np.log(_MOST_CLAIMS))
     first = peaks.clip(1, _MOST_CLAIMS).astype(np.intp) - 1
     sums = _sum_outwards(np.exp(log_z.clip(-700)), first, np.exp(-np.diff(divisors)))
-    heights = (first + 1) * log_z - divisors[first] + np.log(sums)
+    heights = (first + 1) * log_z - divisors[first] + np.log(sums) - (1 + shape) * peaks
     if len(far := np.flatnonzero(peaks > _MOST_CLAIMS)):
         spread = 1 / ((2 - power) * peaks[far])
-        saddle = np.log(2 * np.pi * spread) / 2 + power * (3 - power) / 24 * spread
-        heights[far] = (1 + shape) * peaks[far] - saddle
+        heights[far] = -np.log(2 * np.pi * spread) / 2 - power * (3 - power) / 24 * spread
     return heights
 
 

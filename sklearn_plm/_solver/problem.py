@@ -55,7 +55,6 @@ class Problem:
     determined: tuple[tuple[int, Array], ...] = ()
     grown: frozenset[int] = frozenset()
     fits_shape: bool = True
-    mean_precision: float = 1.0
     report: Callable[[int, float, float], None] | None = None
 
     @cached_property
