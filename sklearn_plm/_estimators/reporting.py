@@ -119,7 +119,7 @@ class ReportingModel(AnsweringModel):
             return (outcome - mean) / np.sqrt(law.variance(mean))
         if kind == "deviance":
             return np.sign(outcome - mean) * np.sqrt(law.deviance(outcome, mean))
-        return law.quantile_residuals(outcome, mean, law.known_scale or fit.scale, draws)
+        return law.quantile_residuals(outcome, mean, fit.family.known_scale or fit.scale, draws)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy of a classifier, or the R² of a regressor, on observed outcomes.
