@@ -224,7 +224,10 @@ def real_tables(n_runs):
             else:
                 kinds = {each.category.__name__ for each in caught}
                 is_finite = np.isfinite(model.predict_interval(cast[2]).iloc[:, :2]).all(axis=None)
-                result = ", ".join(sorted(kinds) + ["not finite"] * (not is_finite)) or "clean"
+                result = (
+                    ", ".join(sorted(kinds) + ["not finite"] * (not is_finite and not kinds))
+                    or "clean"
+                )
         results.append((cast[0], result))
         notes += [f"{entry.Item} ({result})"] * (
             "Conv" in result or "finite" in result or "Runt" in result

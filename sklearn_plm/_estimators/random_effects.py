@@ -75,7 +75,7 @@ class MixedModel:
         # Fewer than two trials a row can show no overdispersion.
         is_yes_no = family.has_classes and problem.mean_precision < 2
         is_robust = cov_type != "model" and not is_yes_no
-        has_row_effects = _check_levels(terms, rows, family.has_scale or is_yes_no)
+        has_row_effects = _check_levels(terms, levels, rows, family.has_scale or is_yes_no)
         may_overdisperse = (family.may_overdisperse or family.has_classes) and not has_row_effects
         has_scale = (family.has_scale and not family.known_scale) or (
             may_overdisperse and is_robust
@@ -123,10 +123,12 @@ def _checked_family(problem: Problem) -> ExponentialFamily:
     return family
 
 
-def _check_levels(terms: Sequence[RandomTerm], rows: Rows, needs_repeats: bool) -> bool:
+def _check_levels(
+    terms: Sequence[RandomTerm], levels: Levels, rows: Rows, needs_repeats: bool
+) -> bool:
     """Refuse a term whose variance cannot show. Say whether one has an effect for each row."""
     n_cases, has_row_effects = len(rows) if rows.copies is None else rows.copies.sum(), False
-    for term in terms:
+    for term, codes in zip(terms, levels.codes, strict=True):
         if len(term.grouping) < 2:
             raise ValueError(f"{term.label} has a single level, so it has no variance.")
         if not term.multipliers(rows.features).any():
@@ -137,19 +139,22 @@ def _check_levels(terms: Sequence[RandomTerm], rows: Rows, needs_repeats: bool) 
                 f"Each level of {term.label} has a single row, so its effects cannot be told from "
                 "the outcome's own noise."
             )
+        if needs_repeats and not term.by and _is_constant(rows.y, codes, len(term.grouping)):
+            raise ValueError(
+                f"The outcome never varies within a level of {term.label}, so the model has no "
+                "estimate. Fit one row for each level, without that term."
+            )
     return has_row_effects
 
 
 def _counted(linear: Sequence[LinearTerm], levels: Levels, rows: Rows) -> tuple[LinearTerm, ...]:
     """Mark the terms that are constant within levels, or stage two would overfit them."""
-    codes = [levels.spread(np.arange(len(levels))), *(other.codes for other in levels.others)]
-    counts = [len(levels), *(other.n_levels for other in levels.others)]
 
     def counted(term: LinearTerm) -> LinearTerm:
         columns = [rows.features[key] for key in term.keys]
         found = [
             n
-            for own, n in zip(codes, counts, strict=True)
+            for own, n in zip(levels.codes, levels.counts.tolist(), strict=True)
             if all(_is_constant(each, own, n) for each in columns)
         ]
         return replace(term, n_values=min(found)) if found else term

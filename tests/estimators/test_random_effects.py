@@ -210,6 +210,7 @@ def test_a_separating_column_keeps_a_finite_slope(rows):
         ("y ~ re(g, by=cr(x, df=3))", {}, "one column"),
         ("y ~ re(g, by=I(0 * x))", {}, "zero in every row"),
         ("y ~ C(g) + re(town)", {}, "nothing to explain"),
+        ("town ~ x + re(g)", {}, "never varies within"),
         ("y ~ re(w)", {}, "has a single row"),
         ("y ~ re(I(0 * g))", {}, "single level"),
         ("y ~ re(g) + re(h)", {"cov_type": "sandwich"}, "spans several"),
@@ -330,9 +331,9 @@ def test_a_negative_binomial_shape_maximises_the_marginal_likelihood(rows):
     assert model.aic_ == pytest.approx(best.fun + 8, abs=0.02)
 
 
-def test_an_outcome_that_is_constant_within_levels_gets_a_warning(rows):
+def test_an_outcome_that_is_exact_within_levels_gets_a_warning(rows):
     with pytest.warns(SeparationWarning, match=r"barely varies within the levels of re\(g\)"):
-        PartiallyLinearRegressor("town ~ x + re(g)").fit(rows)
+        PartiallyLinearRegressor("I(town + x) ~ x + re(g)").fit(rows)
 
 
 def test_terms_that_cannot_be_told_apart_have_unbounded_intervals(rows):

@@ -1,5 +1,7 @@
 """The integrals of a mixed model, against sums over a fine grid."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -89,3 +91,14 @@ def test_effects_drawn_from_the_posterior_have_the_priors_law():
     assert stats.kstest(effects[::3], "norm", (0, 3)).pvalue > 0.01
     residuals = (y - special.expit(effects - 1)).reshape(-1, 3)
     assert abs(np.corrcoef(residuals.T)[0, 1]) < 3 / np.sqrt(count)
+
+
+def test_the_score_allows_for_the_determinant_of_the_smaller_factors():
+    mixed, batch = small("binomial", "logit", 1, (Effect(np.arange(20) % 5, np.ones(20), 5),))
+    mixed = replace(mixed, variances=np.array([1e-6, 3.0]))
+    score = mixed.expansion(batch, RAW).score
+    below, above = (
+        np.array([mixed.expansion(batch, RAW + step).loss for step in steps])
+        for steps in (-1e-3 * np.eye(3), 1e-3 * np.eye(3))
+    )
+    assert_allclose(score, (below - above) / 4e-3, atol=1e-4)

@@ -61,6 +61,12 @@ class Levels:
         return np.array([len(self)] * len(self.values) + [each.n_levels for each in self.others])
 
     @cached_property
+    def codes(self) -> list[Array]:
+        """Each row's level, for each term."""
+        own = self.spread(np.arange(len(self)))
+        return [own] * len(self.values) + [each.codes for each in self.others]
+
+    @cached_property
     def spans(self) -> list[slice]:
         """The places of each other term's levels, counted from the first of them."""
         edges = np.cumsum([0, *self.counts[len(self.values) :]]).tolist()

@@ -202,7 +202,7 @@ class Mixed(Likelihood):
         for _ in range(_MOST_STEPS * (len(priors) > 0 and not self.is_quadratic)):
             joint, step = marginal.joint, marginal.step
             reach = abs(joint.moves(step)).max() + 1e-300
-            if reach**2 * max(marginal.height - marginal.loss, 1.0) < self.tol:
+            if reach**2 * max(marginal.gain, 1.0) < self.tol:
                 break
             step = step * (np.log1p(reach) / reach)  # as in `Integrand.peak`
             modes = joint.posterior.modes - joint.falls(step)

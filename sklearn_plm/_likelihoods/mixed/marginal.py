@@ -130,6 +130,10 @@ class Joint:
         """Return each level's totals of z times `column`."""
         return self.levels.total(self.levels.values * column)
 
+    def solve(self, gradients: Array) -> Array:
+        """Return Newton's step in each level's v."""
+        return times(self.roots, times(self.roots.swapaxes(0, 1), gradients))
+
     def falls(self, change: Array) -> Array:
         """Return Bx."""
         return np.array([response @ change for response in self.responses])
@@ -186,13 +190,15 @@ class Marginal(NamedTuple):
     paths : array
         How the joint coefficients move with each raw one.
     step : array
-        The move that takes u to its best value.
+        The move that takes u to their mode.
     inverse : array
         The covariance of the joint coefficients, were the raw ones known.
     gaps : array
-        The gradient that is left along each v, from the nodes' error and the determinant for u.
-    height : float
-        What the loss is where u now stands.
+        The gradient along each v that the nodes' error leaves.
+    gain : float
+        What the `step` takes off the loss.
+    tilts : array or None
+        The determinant for u moves with the rows' weights. This is its part of each row's score.
     """
 
     joint: Joint
@@ -203,30 +209,30 @@ class Marginal(NamedTuple):
     step: Array
     inverse: Array
     gaps: Array
-    height: float
+    gain: float = 0.0
+    tilts: Array | None = None
 
     @classmethod
     def of(cls, joint: Joint) -> Marginal:
-        """Eliminate u. Their determinant moves with the rows' weights, and so has a score too."""
+        """Eliminate u, about their mode."""
         posterior, gram, p, priors = joint.posterior, joint.gram, joint.n_raw, joint.priors
         gaps = joint.of_levels(posterior.scores) - posterior.means
         score, loss = joint.sums[1] - joint.pull(gaps), float(posterior.loss.sum())
         inverse, paths, step = np.zeros(gram.shape), np.eye(len(gram), p), np.zeros(len(gram))
         if not len(priors):
-            return cls(joint, gram, score, loss, paths, step, inverse, gaps, loss)
+            return cls(joint, gram, score, loss, paths, step, inverse, gaps)
 
-        factor, effects = positive_factor(gram[p:, p:], priors), joint.coef[p:]
+        factor, effects, tilts = positive_factor(gram[p:, p:], priors), joint.coef[p:], None
         inverse[p:, p:] = inverse_from(factor)
-        loss += priors @ effects**2 + log_determinant(factor) - np.log(priors).sum()
         score[p:] -= priors * effects
+        paths[p:], step = -inverse[p:, p:] @ gram[p:, :p], inverse @ score
+        gain, left = float(step @ score), gram[:p] @ paths
         if not joint.integrand.family.is_quadratic:
             tilts = -joint.forms(inverse) / 2 * posterior.weights * joint.log_weight_derivatives[0]
             score += joint.project(tilts)
-            gaps += joint.of_levels(tilts)
-        paths[p:], step = -inverse[p:, p:] @ gram[p:, :p], inverse @ score
-        left = gram[:p] @ paths
-        reduced = (left + left.T) / 2, score @ paths, loss - step @ score
-        return cls(joint, *reduced, paths, step, inverse, gaps, loss)
+        loss += priors @ effects**2 + log_determinant(factor) - np.log(priors).sum()
+        reduced = (left + left.T) / 2, score @ paths, loss + gain - 2 * step @ score
+        return cls(joint, *reduced, paths, step, inverse, gaps, gain, tilts)
 
     def change(self, raw: Array) -> Array:
         """Return the move of the joint coefficients that goes with the raw ones' move to `raw`."""
@@ -234,9 +240,15 @@ class Marginal(NamedTuple):
 
     def means(self, change: Array) -> Array:
         """Return the posterior means of v after that `change`."""
+        return self.joint.posterior.means + self.joint.solve(self.gaps) - self.joint.falls(change)
+
+    def drifts(self) -> tuple[Array, Array]:
+        """Return how far the `tilts` would move v, and the joint coefficients."""
         joint = self.joint
-        closing = times(joint.roots, times(joint.roots.swapaxes(0, 1), self.gaps))
-        return joint.posterior.means + closing - joint.falls(change)
+        if self.tilts is None:
+            return 0 * self.gaps, 0 * self.step
+        change = self.inverse @ joint.project(self.tilts)
+        return joint.solve(joint.of_levels(self.tilts)) - joint.falls(change), change
 
     def residuals(self, change: Array) -> Array:
         """Return the rows' mean scores after that `change`."""

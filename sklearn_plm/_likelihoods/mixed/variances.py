@@ -100,8 +100,9 @@ def variance_score(
     lost = levels.forms(joint.responses, covariance)
     information[:k, :k] = (learned * (learned - 2 * lost)).sum(2)
     information[:k, :k] += [[np.vdot(one, other.T) for one in products] for other in products]
-    means = marginal.means(change)
-    squares, dofs = list(np.square(means).sum(1)), list((learned - lost).diagonal().sum(0))
+    means, (drifts, drift) = marginal.means(change), marginal.drifts()
+    squares = list((means * (means + 2 * drifts)).sum(1))
+    dofs = list((learned - lost).diagonal().sum(0))
     parts = [paths.T @ gram @ paths for gram in grams]
     for j, response in enumerate(joint.responses):
         bends = zip(posterior.loadings[:, j], joint.totals[k:], strict=True)
@@ -116,7 +117,7 @@ def variance_score(
         shared = np.array([(each[p:] * covariance[p:]).sum(1) for each in products]) * joint.priors
         information[:k, k:] = np.add.reduceat(shared, firsts, 1)
         information[k:, :k] = information[:k, k:].T
-        squares += list(np.add.reduceat(joint.priors * effects**2, firsts))
+        squares += list(np.add.reduceat(joint.priors * effects * (effects + 2 * drift[p:]), firsts))
         dofs += list(np.add.reduceat(explained.diagonal(), firsts))
         for j, span in enumerate(levels.spans, k):
             across[j, p:][span] = -(joint.priors * effects)[span]
