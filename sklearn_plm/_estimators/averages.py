@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_plm._data.chunks import Chunk, Request, check_weights, missing_covariates, read_chunks
+from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._estimators.settings import (
     as_written,
     column_named,
@@ -21,6 +22,7 @@ from sklearn_plm._estimators.settings import (
     read_values,
 )
 from sklearn_plm._estimators.state import FittedState, far_outside, warn_of_extrapolation
+from sklearn_plm._formula.factors import Factor
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.means import Averager, Block
 from sklearn_plm._numerics.options import check_option
@@ -77,8 +79,14 @@ class Scenarios:
         _check_size(state.fit, count := prod(sizes))
         places = np.indices(sizes).reshape(len(sizes), count)
         columns = {name: values[name].take(own) for name, own in zip(values, places, strict=True)}
-        moved = {f.key for f in state.encoder.factors if columns.keys() & f.columns}
-        fixed = {f.key for f in state.encoder.factors if columns.keys() >= set(f.columns)}
+        factors = _settable(state.encoder)
+        for name in (columns.keys() & state.encoder.columns) - set(columns_of(factors)):
+            raise ValueError(
+                f"{name!r} gives the levels of a random term, and each row keeps its own effect. "
+                f"Use random_effects({name!r}), or by={name!r}."
+            )
+        moved = {f.key for f in factors if columns.keys() & f.columns}
+        fixed = {f.key for f in factors if columns.keys() >= set(f.columns)}
         return cls(
             state,
             columns,
@@ -115,7 +123,7 @@ class Scenarios:
         fit, encoder, size = self.state.fit, self.state.encoder, chunk.size
         groups, labels, places = _subgroups([chunk.columns[name] for name in by])
         _check_size(fit, self.count * len(labels))
-        moved = {f.key for f in encoder.factors if self.columns.keys() & f.columns}
+        moved = {f.key for f in _settable(encoder) if self.columns.keys() & f.columns}
         features = encode(encoder, (self.still.keys | self.varying.keys) - moved, chunk.columns)
 
         def varying() -> Iterator[Block]:
@@ -137,6 +145,11 @@ class Scenarios:
         far = [name for basis in fit.layout.smooths for name in far_outside(basis, known)]
         parts = zip(weights, totals, places, strict=True)
         return Subtotals(dict(zip(labels, parts, strict=True))), far
+
+
+def _settable(encoder: Encoder) -> list[Factor]:
+    """Return all factors but the levels of random terms, whose errors no gradient carries."""
+    return [factor for factor in encoder.factors if factor.role != "level"]
 
 
 def adjusted_means(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
+from sklearn_plm._inference.components import Components
 from sklearn_plm._inference.fit import EXACT_SLACK, Fit
 from sklearn_plm._inference.support import MOST_BLIND_SHARE, Support
 from sklearn_plm._numerics.design_matrix import DesignMatrix
@@ -132,7 +133,7 @@ def limits_of(estimates: Array, shifts: Array, margins: Array) -> tuple[Array, A
 
 
 def wald_test(
-    estimates: Array, covariance: Array, support: Support | None, dof: float
+    estimates: Array, covariance: Array, support: Support | Components | None, dof: float
 ) -> JointTest:
     """Test that the `estimates` are zero; by Hotelling's law if their `support` gives the df."""
     expected = support.variance if support else covariance
@@ -144,7 +145,9 @@ def wald_test(
         shares, axes = np.linalg.eigh(basis @ support.blind @ basis.T)
         basis = axes[:, shares <= MOST_BLIND_SHARE].T @ basis
     size, shrinkage = len(basis), 1.0
-    if size and support and support.dof_factor is not None:
+    if isinstance(support, Components):
+        dof = support.mapped(basis).joint_dof()
+    elif size and support and support.dof_factor is not None:
         wishart = min(support.mapped(basis).joint_dof(), dof)
         dof, shrinkage = wishart - size + 1, 1 - (size - 1) / wishart
     elif size > dof:

@@ -90,6 +90,11 @@ def test_a_balanced_design_has_the_exact_intervals(rows):
     peer = smf.ols("y ~ z", rows.groupby("g")[["y", "z"]].mean()).fit()
     assert_allclose(model.coef_table()[["lower", "upper"]], peer.conf_int(), rtol=1e-4)
     assert model.wald_test(["z"]).pvalue.item() == pytest.approx(peer.f_pvalue, rel=1e-3)
+    model = PartiallyLinearRegressor("y ~ C(four) + re(g)", cov_type="model").fit(
+        rows := rows.assign(four=rows.g % 4)
+    )
+    peer = smf.ols("y ~ C(four)", rows.groupby("g")[["y", "four"]].mean()).fit()
+    assert model.wald_test("C(four)").pvalue.item() == pytest.approx(peer.f_pvalue, rel=1e-3)
 
 
 @pytest.mark.parametrize("outcome", ["event", "count"])
@@ -281,6 +286,8 @@ def test_questions_count_the_random_effects(rows):
     assert effects["x"] == pytest.approx((high - low) / 2e-4, rel=1e-5)
     means = model.adjusted_means(rows, at={"x": [0, 2]})["mean"]
     assert_allclose(means, [model.predict(rows.assign(x=x)).mean() for x in (0, 2)])
+    with pytest.raises(ValueError, match="'name' gives the levels of a random term"):
+        model.compare(rows, "name", ["clinic 01", "clinic 02"])
 
 
 @pytest.mark.compiled
