@@ -67,13 +67,13 @@ class MixedModel:
     def of(cls, problem: Problem, is_restricted: bool, cov_type: str) -> MixedModel:
         """Set it up, for `cov_type` as the user gave it."""
         sample, layout, family = problem.sample, problem.layout, _checked_family(problem)
-        family = family.for_solver(sample.mean_outcome, problem.mean_precision, is_plain=False)
+        family = family.for_solver(sample.mean_outcome, sample.mean_precision, is_plain=False)
         rows = gather(sample.rows).with_weight()
         terms, levels, order = _arrange(layout.random, rows)
         rows, tol = rows.take(order), max(problem.tol, _FINEST)
 
         # Fewer than two trials a row can show no overdispersion.
-        is_yes_no = family.has_classes and problem.mean_precision < 2
+        is_yes_no = family.has_classes and sample.mean_precision < 2
         is_robust = cov_type != "model" and not is_yes_no
         has_row_effects = _check_levels(terms, levels, rows, family.has_scale or is_yes_no)
         may_overdisperse = (family.may_overdisperse or family.has_classes) and not has_row_effects

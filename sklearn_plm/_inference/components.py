@@ -25,12 +25,15 @@ class Components:
         The covariance of the log variances.
     loadings : array
         A row for each of the most influential rows whose own squared residual is in the covariance.
+    jackknife : None
+        There are no clusters to leave out.
     """
 
     variance: Array
     parts: Array
     uncertainty: Array
     loadings: Array
+    jackknife: None = None
     blind: ClassVar[None] = None
     has_variance_law: ClassVar[bool] = False
     dof_factor: ClassVar[float] = 1.0
