@@ -160,6 +160,7 @@ class TestPrecisions:
         assert_like_statsmodels(model, peer)
         assert model.scale_ == pytest.approx(peer.scale, rel=1e-5)
 
+    @pytest.mark.compiled
     @pytest.mark.parametrize("family", ["gaussian", "gamma", "tweedie"])
     def test_their_unit_moves_only_the_scale(self, rows, family):
         model, small = (precise(family).fit(rows, None, rows["size"] * c) for c in (1, 1e-9))
@@ -226,6 +227,7 @@ class TestShapes:
             assert_allclose(model.coef_table().coef, peer.params, rtol=1e-5)
         assert model.power_ == 1.7
 
+    @pytest.mark.compiled
     @pytest.mark.parametrize("family", ["gamma", "tweedie"])
     def test_the_outcomes_unit_moves_only_the_intercept(self, rows, family):
         model = Regressor(f"{OUTCOMES[family]} ~ x + s(w)", family=family).fit(rows)
@@ -254,6 +256,7 @@ class TestShapes:
         with pytest.warns(SeparationWarning, match="'g"):
             assert -9 < Regressor("y ~ g + s(w)", family=family).fit(rows).coef_[0] < -1
 
+    @pytest.mark.compiled
     @pytest.mark.parametrize("missing", ["ipw", "aipw", "impute"])
     @pytest.mark.parametrize("family", OUTCOMES)
     def test_missing_outcomes_leave_the_shape(self, rows, family, missing):
@@ -282,6 +285,7 @@ class TestShapes:
             Regressor(f"{outcome} ~ x", **options).fit(rows)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("test", TESTS)
 @pytest.mark.parametrize("family", ["binomial", "poisson", *OUTCOMES])
 def test_the_checks_find_a_missing_interaction(family, test):
@@ -289,6 +293,24 @@ def test_the_checks_find_a_missing_interaction(family, test):
         rows = make(600, 1, interaction)
         found = test(precise(family, "x + z + s(w)")).fit(rows, sample_weight=rows["size"])
         assert found.pvalue_ < 0.001 if interaction else found.pvalue_ > 0.01
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_the_residual_test_holds_its_level_under_a_fitted_law(family):
+    test = ResidualIndependenceTest(precise(family, "x + z + np.sin(6 * w)"))
+    samples = (make(200, seed) for seed in range(50))
+    pvalues = np.array([test.fit(rows, sample_weight=rows["size"]).pvalue_ for rows in samples])
+    assert np.sum(pvalues < 0.05) <= 7
+    assert 0.35 < pvalues.mean() < 0.65
+
+
+@pytest.mark.parametrize("family", ["binomial", "negative_binomial", "tweedie"])
+def test_the_residual_test_uses_a_true_laws_quantiles(rows, family):
+    test = ResidualIndependenceTest(precise(family, "x + np.sin(6 * w)"))
+    summary = str(test.fit(rows, sample_weight=rows["size"]).summary())
+    assert "not rejected" in summary
+    assert "mean" not in summary
 
 
 def test_a_wrong_law_is_not_blamed_on_a_covariate():
@@ -330,6 +352,7 @@ def test_many_rows_reach_the_exact_fit(family):
         assert getattr(model, name, truth) == pytest.approx(truth, rel=0.03)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("family", ["binomial", "tweedie"])
 def test_dask_gives_the_same(rows, family):
     lazy = dd.from_pandas(rows, npartitions=2)

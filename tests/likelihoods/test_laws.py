@@ -103,6 +103,7 @@ def test_log1p_matches_the_c_library(power):
     assert log1p_by_series(np.exp(power)) == pytest.approx(np.log1p(np.exp(power)), 1e-13, 0)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     "family",
     [
