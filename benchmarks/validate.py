@@ -18,6 +18,7 @@ STUDY = {
     "hard_fits": ["hard_fits.py"],
     "bands": ["bands.py"],
     "sandwich": ["sandwich.py"],
+    "questions": ["questions.py", "coverage", "rare"],
     "table1": ["estimation.py", "table1"],
     "agreement": ["agreement.py"],
     "counts": ["counts.py", "agreement", "coverage", "checks", "tables"],

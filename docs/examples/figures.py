@@ -1,5 +1,6 @@
 """Redraw the pictures in docs/images: ``python docs/examples/figures.py [FOLDER]``."""
 
+import re
 import sys
 from io import BytesIO
 from pathlib import Path
@@ -15,7 +16,8 @@ LABELS = {
     "age": "Age (years)",
     "chol": "Cholesterol (mg/dl)",
     "thalach": "Highest heart rate (beats/min)",
-    "C(sex)[T.1]": "Male",
+    ("sex", 0): "female",
+    ("sex", 1): "male",
     "target": "disease",
 }
 
@@ -24,7 +26,7 @@ def overview(heart, check):
     figure, axes = plt.subplots(
         1, 3, figsize=(13, 3.7), width_ratios=[0.65, 1, 1.1], layout="constrained"
     )
-    per, short = {"age": 10, "chol": 50}, {"C(sex)[T.1]": "male"}
+    per, short = {"age": 10, "chol": 50}, {("sex", 0): "female", ("sex", 1): "male"}
     CoefficientDisplay.from_estimator(check.estimator_, per=per, ax=axes[0], labels=short)
     SmoothDisplay.from_estimator(
         check.estimator_, heart, scale="outcome", ax=axes[1], labels=LABELS
@@ -45,11 +47,19 @@ def smooths(heart):
     return figure
 
 
+def analysis():
+    """Run the manual's own worked analysis, whose last figure is the picture."""
+    page, names = (Path(__file__).parents[1] / "questions.md").read_text("utf-8"), {}
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), names)
+    return names["figure"]
+
+
 def main(folder):
     heart = load_heart()
     model = PartiallyLinearLogisticRegressor("target ~ age + C(sex) + chol + s(thalach)")
     check = ResidualIndependenceTest(model).fit(heart)
     figures = {
+        "analysis": analysis(),
         "heart": overview(heart, check),
         "smooths": smooths(heart),
         "residuals": ResidualDisplay.from_estimator(check.estimator_, heart, against="age").figure_,

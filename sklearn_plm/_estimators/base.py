@@ -33,6 +33,7 @@ from sklearn_plm._estimators.strata import Survey
 from sklearn_plm._formula.expressions import check_namespace
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._inference.guesses import with_neutral_guesses
 from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.options import check_option
@@ -112,7 +113,7 @@ class BaseModel(Estimator, ABC):
                 sample = replace(sample, strata=design)
                 facts = replace(facts, n_strata=len(design.sizes))
             layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
-            fit = self._estimate(sample, layout, facts, recipe)
+            fit = with_neutral_guesses(self._estimate(sample, layout, facts, recipe))
             derived = self._derive(fit, prepared, recipe)
         # The rows may contradict the model's variance.
         if fit.support and facts.cov_type == "model" and not layout.random:

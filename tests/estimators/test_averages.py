@@ -214,6 +214,20 @@ def test_an_empty_level_or_cell_has_no_answer(rows, order):
     assert limits.isna().all(axis=1).tolist() == [False, True, True]
 
 
+@pytest.mark.parametrize("formula", ["g", "g * C(e) + s(w)", "g * w", "C(t // 0.15) + g + w:g"])
+def test_predictions_for_what_had_no_rows_do_not_follow_the_order_of_levels(rows, formula):
+    rows, new = rows[(rows.g != "c") | (rows.e == 0)], rows[:4].assign(g=list("abcd"), e=1)
+    tables = (rows.assign(g=pd.Categorical(rows.g, list(order))) for order in ("abcd", "cdba"))
+    with pytest.warns(CollinearityWarning):
+        models = [Regressor(f"x ~ {formula}").fit(table) for table in tables]
+    with pytest.warns(CollinearityWarning, match="do not determine the predictions"):
+        first, second = (model.predict(new) for model in models)
+    assert_allclose(first, second, atol=5e-3 if "s(" in formula else 1e-9)
+    assert_allclose(models[0].predict_terms(rows).Intercept, models[0].intercept_)
+    if formula == "g":
+        assert_allclose(first, [*(means := rows.groupby("g").x.mean()), means.mean()])
+
+
 def test_a_column_that_a_curve_nearly_holds_spoils_no_fitted_row(rows, backend):
     with pytest.warns(CollinearityWarning):
         model = Logistic("y ~ np.exp(w) + x + s(w)", backend=backend).fit(rows)
