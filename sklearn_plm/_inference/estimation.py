@@ -60,7 +60,7 @@ def infer(
     uncertainty = Uncertainty.of(
         solution, meat, dispersion, readout[separated & (cov_type != "model")]
     )
-    roughest = roughest_penalty(first)
+    roughest = roughest_penalty(first, solution.partialling)
     raw_covariance, raw_shift = band_moments(first, uncertainty, roughest)
     dof = max(sample.n - edf, 1.0) if is_scale_estimated(problem, edf) else np.inf
     dof = sample.design_dof if sample.n_groups else dof

@@ -88,12 +88,14 @@ def _levels_of(factor: Factor, contrast: Array | None) -> list[Any]:
 def count_rows(
     subject: Subject, rows: list[Row], X: Any, y: Any, sample_weight: Any
 ) -> dict[str, list[float]]:
-    """Count the complete rows behind each, and for a yes/no outcome their events.
+    """Count the complete rows behind each, and any events among them.
 
     A row of cases and controls counts as its trials.
     """
     model, X = subject.model, subject.inputs(as_frame(in_memory(X)))
     state, (outcome, trials) = model._fitted, model._outcome_and_trials(X, y)
+    has_events = outcome.ndim > 1 or len(getattr(model, "classes_", ())) == 2
+    outcome = outcome.reshape(len(outcome), -1)[:, -1]  # after any times
     table = state.encoder.align(X, state.facts.estimator)
     weights = read_weights(table, sample_weight) * ~np.isnan(outcome)
     chunk = Chunk({name: table.column(name) for name in state.encoder.columns}, table.n_rows)
@@ -101,7 +103,7 @@ def count_rows(
     features = state.encoder.features(chunk.take(kept, int(kept.sum())), "raise")[0]
     cases = weights[kept] if model.weight_type == "frequency" else np.ones(kept.sum())
     totals = {"rows": cases if trials is None else cases * trials[kept]}
-    if len(getattr(model, "classes_", ())) == 2:
+    if has_events:
         totals["events"] = totals["rows"] * outcome[kept]
     found: dict[str, list[float]] = {name: [] for name in totals}
     for row in rows:

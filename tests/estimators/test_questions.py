@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn_plm import HomoscedasticLinearRegressor as Linear
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
 from sklearn_plm import PartiallyLinearRegressor as Regressor
+from sklearn_plm.datasets import make_confounded
 from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -95,6 +96,18 @@ def test_a_mixed_test_holds_its_level_and_sees_what_the_parts_miss():
     size, power, alone = np.mean(np.less(pvalues, 0.05), axis=0)
     assert size < 0.14
     assert power > 0.75 > 0.2 > alone
+
+
+@pytest.mark.compiled
+def test_a_slope_that_can_stand_in_for_a_curve_misleads_no_test_or_band():
+    found = []
+    for seed in range(40):
+        rows = make_confounded(500, frequency=6, random_state=seed)
+        model = Logistic("y ~ x1 + s(x2) + s(w)").fit(rows.assign(x2=rows.x2.to_numpy()[::-1]))
+        band = model.smooth_effect("w", at=1 / 12, reference=1 / 4).iloc[0]
+        pvalue = model.wald_test(["x1 = 0.5", "s(x2)"]).pvalue.iloc[0]
+        found.append([pvalue > 0.05, band.lower < 1.9 < band.upper])
+    assert (np.mean(found, axis=0) > 0.8).all()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_plm import (
     HomoscedasticLinearRegressor,
+    PartiallyLinearCoxRegressor,
     PartiallyLinearLogisticRegressor,
     PartiallyLinearRegressor,
 )
@@ -89,6 +90,14 @@ def test_labels_references_and_counts(heart):
         assert text == f"{own.target.sum():.0f}/{len(own)}"
     model.set_params(weight_type="frequency").fit(heart, sample_weight=weights)
     assert draw(model, heart, sample_weight=weights).table.rows["ca"] == (1 + used.sex).sum()
+
+
+def test_counts_of_trials_and_of_events_in_time(heart):
+    odds = PartiallyLinearLogisticRegressor("target + sex ~ exang").fit(heart)
+    hazards = PartiallyLinearCoxRegressor("Surv(age, target) ~ exang").fit(heart)
+    own = heart[heart.exang == 1]
+    for model, size in (odds, (own.target + own.sex).sum()), (hazards, len(own)):
+        assert draw(model, heart).counts_[0].get_text() == f"{own.target.sum()}/{size}"
 
 
 def test_other_codings_keep_their_names(heart):
