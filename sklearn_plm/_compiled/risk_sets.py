@@ -8,10 +8,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.jit import inlined, jit
 from sklearn_plm._compiled.products import SPARE
 from sklearn_plm._compiled.runs import RUN, TILE
 from sklearn_plm._typing import Array
+
+
+@inlined
+def _add_row(
+    dense: Array, starts: Array, values: Array, row: int, factor: float, sums: Array, place: int
+) -> None:
+    for column in range(len(dense)):
+        sums[place, column] += factor * dense[column, row]
+    for run in range(len(starts)):
+        for entry in range(RUN):
+            at = np.uint64(len(dense) + starts[run, row] + entry)
+            sums[place, at] += factor * values[run, row, entry]
 
 
 @jit
@@ -25,13 +37,15 @@ def risk_sums(
     is_event: Array,
     steps: Array,
     multiples: Array,
+    members: Array,
     is_squared: bool,
 ) -> Array:
     """Sum the rows of a design times `risk`: a multiple of the survivors' and one of the others'.
 
+    If there are `members`, each step adds a third multiple of that row alone.
     Return a row for each step or, if `is_squared`, just the cross-products of those rows.
     """
-    n_times, n_dense = steps[-1] + 1, len(dense)
+    n_times = steps[-1] + 1
     # Two linked lists for each time: of the rows that enter the sweep there, and that leave it.
     heads, links = np.full((2, n_times), -1), np.empty((2, len(risk)), np.int64)
     n_leaving = np.zeros(n_times, np.int64)
@@ -42,8 +56,9 @@ def risk_sums(
             links[1, row], heads[1, first] = heads[1, first], row
             n_leaving[first] += 1
 
-    sums, square = np.zeros((2, width + SPARE)), np.zeros((width * is_squared, width * is_squared))
-    out = np.empty((min(TILE, len(steps)) if is_squared else len(steps), width))
+    size = (width + SPARE) * is_squared
+    sums, square = np.zeros((2, width + SPARE)), np.zeros((size, size))
+    out = np.zeros((min(TILE, len(steps)) if is_squared else len(steps), width + SPARE))
     step, n_at_risk = len(steps) - 1, 0
     for time in range(n_times - 1, -1, -1):
         for side in range(2):
@@ -54,12 +69,7 @@ def risk_sums(
                     sums[0, column] = 0.0
             while row >= 0:
                 kind, factor = 0 if side else int(is_event[row]), (1 - 2 * side) * risk[row]
-                for column in range(n_dense):
-                    sums[kind, column] += factor * dense[column, row]
-                for run in range(len(starts)):
-                    for entry in range(RUN):
-                        at = np.uint64(n_dense + starts[run, row] + entry)
-                        sums[kind, at] += factor * values[run, row, entry]
+                _add_row(dense, starts, values, row, factor, sums, kind)
                 row, n_at_risk = links[side, row], n_at_risk + 1 - 2 * side
             if side:
                 break
@@ -67,6 +77,8 @@ def risk_sums(
                 place, one, other = step % len(out), multiples[0, step], multiples[1, step]
                 for column in range(width):
                     out[place, column] = one * sums[0, column] + other * sums[1, column]
+                if len(members):
+                    _add_row(dense, starts, values, members[step], multiples[2, step], out, place)
                 if is_squared and not place:
                     filled = out[: len(steps) - step]
                     square += filled.T @ filled
@@ -74,7 +86,7 @@ def risk_sums(
             for column in range(width):
                 sums[0, column] += sums[1, column]
                 sums[1, column] = 0.0
-    return square if is_squared else out
+    return square[:width, :width] if is_squared else out[:, :width]
 
 
 @jit

@@ -240,6 +240,12 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         outcome = self._coded_outcome(X := in_memory(X, Matched()), y)
         return outcome, chances_given_cases(self._fitted, X, outcome)
 
+    def _outcome_and_forecast(self, X: Any, y: Any) -> tuple[Array, Array]:
+        if not self._is_matched:
+            return super()._outcome_and_forecast(X, y)
+        X = in_memory(X, Matched())  # the count of a set's cases would give the outcomes away
+        return self._coded_outcome(X, y), chances_of_one_case(self._fitted, X)
+
     def _recipe(self, table: Table) -> Recipe:
         recipe = super()._recipe(table)
         if not recipe.terms.sets:

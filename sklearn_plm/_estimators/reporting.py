@@ -139,7 +139,7 @@ class ReportingModel(AnsweringModel):
             The score.
         """
         check_index(X=X, y=y, sample_weight=sample_weight)
-        outcome, mean = self._outcome_and_mean(X, y)
+        outcome, mean = self._outcome_and_forecast(X, y)
         if mean.ndim > 1:  # count the likeliest class as a yes, and any other as a no
             is_right = np.where(np.isnan(outcome), np.nan, outcome == mean.argmax(1))
             outcome, mean = is_right, mean.sum(1)
@@ -169,6 +169,10 @@ class ReportingModel(AnsweringModel):
             It prints as text, and shows as HTML in a notebook.
         """
         return summarise(self._fitted.fit, self._state.facts, confidence_level)
+
+    def _outcome_and_forecast(self, X: Any, y: Any) -> tuple[Array, Array]:
+        """Return the outcome beside a mean that owes nothing to it."""
+        return self._outcome_and_mean(X, y)
 
     def _outcome_and_mean(self, X: Any, y: Any) -> tuple[Array, Array]:
         fitted = self._fitted

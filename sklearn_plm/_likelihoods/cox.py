@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,7 +27,6 @@ from sklearn_plm._typing import Array
 TIED = 1e-11
 # Copies of one tied row take a step each up to here. Beyond, the midpoint rule is right to 1e-5.
 _MOST_COPIES = 250
-_MOST_CELLS = 5_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +77,11 @@ class RiskSets(Law):
     def _sweep(
         self, design: DesignMatrix, times: Array, multiples: Array, is_squared: bool
     ) -> Array:
+        """Call `risk_sums`. With three `multiples`, the steps are the `events`."""
         parts = design.dense, design.starts, design.values, design.width
         rows = self.risk, self.rows.spans, self.is_event
-        return risk_sums(*parts, *rows, times, multiples, is_squared)
+        members = self.events if len(multiples) > 2 else self.events[:0]
+        return risk_sums(*parts, *rows, times, multiples, members, is_squared)
 
     def _sums(self, columns: Array) -> Array:
         multiples = np.array([np.ones(len(self.shares)), self.shares])
@@ -147,17 +147,16 @@ class RiskSets(Law):
             multiples = np.array([np.column_stack(pair)[kept] for pair in pairs])
         return uncentred - self._sweep(design, times, multiples, True)
 
-    def departures(self, design: DesignMatrix) -> Iterator[tuple[Array, Array]]:
-        """Yield some `events` at a time, with their rows less the means of those at risk then."""
-        count = 1 + len(self.events) * design.width // _MOST_CELLS
-        for events in np.array_split(self.events, count):
-            own = np.append(self.rows.spans[events, 1] - 1, self.times[-1])
-            times, places = np.unique(own, return_inverse=True)
-            multiples = np.ones((2, len(times)))
-            ones = DesignMatrix.from_dense(np.ones((1, len(self.rows))))
-            sums, totals = (self._sweep(each, times, multiples, False) for each in (design, ones))
-            means = (sums / totals.clip(1e-150))[places[:-1]]
-            yield events, design.take(events).to_dense() - means.T
+    def departures(self, design: DesignMatrix, is_squared: bool = False) -> Array:
+        """Return each event's row less the mean of those at risk, times the root of its weight.
+
+        If `is_squared`, return their cross-products. The rows must be all that were arranged.
+        """
+        times, roots = self.rows.spans[self.events, 1] - 1, np.sqrt(self.rows.weights[self.events])
+        ones = DesignMatrix.from_dense(np.ones((1, len(self.rows))))
+        totals = self._sweep(ones, times, np.ones((2, len(times))), False)[:, 0].clip(1e-150)
+        multiples = np.array([-roots / totals, -roots / totals, roots])
+        return self._sweep(design, times, multiples, is_squared)
 
     def skews(self, columns: Array) -> Array:
         squares = (columns * columns).sum(0)
@@ -216,11 +215,7 @@ class Cox(Conditional):
     def seen_information(self, batch: Batch, raw: Array) -> Array:
         """Return the cross-products of the events' own scores."""
         assert isinstance(batch.rows, RiskRows)
-        law, total = self.law(batch.rows, batch.predictor(raw)), np.zeros((len(raw),) * 2)
-        for events, own in law.departures(batch.design):
-            own *= np.sqrt(batch.rows.weights[events])
-            total += own @ own.T
-        return total
+        return self.law(batch.rows, batch.predictor(raw)).departures(batch.design, True)
 
     def scores(self, batch: Batch, raw: Array, about: Array | None = None) -> Scores:
         """Split each row's score residual (Lin and Wei, 1989) in two.

@@ -170,6 +170,7 @@ def test_refusals(lives):
         (lambda: model.score(lives.assign(site=None)), "missing values"),
         (lambda: model.score(lives[lives.event][:1]), "not defined"),
         (lambda: Cox(LINE).fit(dd.from_pandas(lives, 2)), "Dask"),
+        (lambda: Cox(f"{LINE} + re(site)").fit(lives), "cannot take re"),
         (lambda: Cox(LINE, missing="ipw").fit(lives), "not available"),
         (lambda: Cox(LINE, weight_type="precision").fit(lives), "weight_type"),
         (lambda: Cox(LINE).fit(lives.assign(event=0)), "no events"),

@@ -74,6 +74,11 @@ def test_predictions_are_within_each_new_set(sets, backend):
     assert ratio.lower < np.exp(2) < ratio.upper
 
 
+def test_the_score_does_not_see_how_many_cases_a_set_has(sets):
+    model, alone = Logistic(LINE).fit(sets), sets.assign(g=sets.index)
+    assert model.score(alone) == np.mean(model.predict(alone) == alone.y) < 0.7
+
+
 def test_a_matching_variable_has_only_its_interactions(sets):
     sets["age"] = 0.1 * sets.g
     with pytest.warns(CollinearityWarning, match="age"):

@@ -83,6 +83,19 @@ def test_concordance_counts_every_pair(seed):
     assert_allclose(concordance(rows, predictor), expected)
 
 
+@given(seed=st.integers(0, 10**6))
+def test_departures_are_from_the_mean_of_those_at_risk(seed):
+    rng = np.random.default_rng(seed)
+    (rows, starts), (predictor, column) = lives(rng), rng.normal(size=(2, 14))
+    time = rows.stops[:, None]
+    at_risk = (starts < time) & (time <= rows.stops) & (rows.sets[:, None] == rows.sets)
+    risk = at_risk * rows.weights * np.exp(predictor)
+    expected = (np.sqrt(rows.weights) * (column - risk @ column / risk.sum(1)))[rows.y > 0]
+    law, design = Cox().law(rows, predictor), DesignMatrix.from_dense(column[None])
+    assert_allclose(law.departures(design)[:, 0], expected, atol=1e-9)
+    assert_allclose(law.departures(design, True), expected @ expected, atol=1e-9)
+
+
 def test_a_stratum_loses_no_digits_to_another():
     rows, _ = lives(rng := np.random.default_rng(0), 40)
     predictor = rng.normal(size=40) * np.where(rows.sets, 1, 30)

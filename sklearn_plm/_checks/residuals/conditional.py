@@ -27,7 +27,7 @@ from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.rows import gather
 from sklearn_plm._typing import Array
 
-# A row's F(t) is that of its class of risk. Any number holds the level, and more add little power.
+# A row's F(t) is that of its class of risk. The test is valid for any number of classes.
 _N_CLASSES = 8
 
 
@@ -41,7 +41,7 @@ class _Sums(NamedTuple):
     pulls : array
         Their covariances with each row's own score.
     departures : array or None
-        In Cox's model, each event's features less the means of those at risk.
+        In Cox's model, the features' `RiskSets.departures`.
     """
 
     score: Array
@@ -159,8 +159,7 @@ class Setting:
         if terms is None:
             if isinstance(law, RiskSets) and departures is not None:
                 departures = departures - overlap @ self._departures
-                seen = departures * law.rows.weights[law.events] @ departures.T
-                covariance = steadied(covariance, seen)
+                covariance = steadied(covariance, departures @ departures.T)
             return BlockScore(score, covariance, sizes)
         if overlap.size:
             fitted = np.array([self.design.dot(coef) for coef in overlap @ self.whitener])
@@ -173,16 +172,15 @@ class Setting:
         result = BlockScore(score, scale * covariance - seen, scale * sizes)
         if rows.groups is None:  # as with clusters, the model counts wherever it expects more
             return result._replace(covariance=seen + positive_part(result.covariance))
-        return clustered(
-            result, terms @ membership(rows.groups[firsts], self.pilot.examination.n_groups)
-        )
+        members = membership(rows.groups[firsts], self.pilot.examination.n_groups)
+        return clustered(result, terms @ members)
 
     @cached_property
     def _departures(self) -> Array:
         assert isinstance(self.law, RiskSets)
         if not len(self.whitener):
             return np.empty((0, len(self.law.events)))
-        return np.hstack([self.whitener @ own for _, own in self.law.departures(self.design)])
+        return self.whitener @ self.law.departures(self.design).T
 
     @cached_property
     def _plain(self) -> Probe:
@@ -218,9 +216,8 @@ class OverTime:
         law, size = self.law, len(self.shapes) * len(columns)
         means = np.zeros((size, len(law.times)))
         for place, is_member in enumerate(self.members):
-            means += (self.shapes[:, place, None] * law.means(columns * is_member)).reshape(
-                size, -1
-            )
+            own = self.shapes[:, place, None] * law.means(columns * is_member)
+            means += own.reshape(size, -1)
         accrued, centres = law.accrued(means), law.observed(means)
         uncentred = np.block([[columns * each @ columns.T for each in row] for row in self.squares])
         observed, expected = (
@@ -233,5 +230,5 @@ class OverTime:
             uncentred.diagonal(),
             pulls,
             departures - pulls if wants_terms else None,
-            departures[:, law.events] / law.rows.weights[law.events],
+            departures[:, law.events] / np.sqrt(law.rows.weights[law.events]),
         )
