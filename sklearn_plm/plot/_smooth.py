@@ -217,6 +217,8 @@ class SmoothDisplay:
 
     def _quantity(self, curve: Curve, labels: Labels) -> str:
         outcome = relabel(self.outcome, labels)
+        if self.scale == "outcome" and self.link == "log hazard":
+            return "Log hazard ratio"
         if self.scale == "outcome":
             return f"Expected {outcome}" if self.event is None else f"P({outcome} = {self.event})"
         event = drawing.of_event(outcome, self.event)
