@@ -1,7 +1,8 @@
 """The compiled loops of Cox's partial likelihood and of the likelihood of matched sets.
 
 In the first two, a row is at risk at the event times numbered from `first` up to but not including
-`last`, and has any event at the last of them. Each time has one or more `steps`.
+`last`, and has any event at the last of them. Each time has one or more `steps`. Risks and
+sums are in units of exp(`levels`) at their time, a row's being its last. Levels never rise.
 """
 
 from __future__ import annotations
@@ -35,6 +36,7 @@ def risk_sums(
     risk: Array,
     spans: Array,
     is_event: Array,
+    levels: Array,
     steps: Array,
     multiples: Array,
     members: Array,
@@ -61,6 +63,9 @@ def risk_sums(
     out = np.zeros((min(TILE, len(steps)) if is_squared else len(steps), width + SPARE))
     step, n_at_risk = len(steps) - 1, 0
     for time in range(n_times - 1, -1, -1):
+        if n_at_risk and levels[time + 1] < levels[time]:
+            for column in range(width):
+                sums[0, column] *= np.exp(levels[time + 1] - levels[time])
         for side in range(2):
             row = heads[side, time]
             if side and n_leaving[time] == n_at_risk:  # start afresh, and so lose no digits
@@ -69,6 +74,8 @@ def risk_sums(
                     sums[0, column] = 0.0
             while row >= 0:
                 kind, factor = 0 if side else int(is_event[row]), (1 - 2 * side) * risk[row]
+                if side:
+                    factor *= np.exp(levels[spans[row, 1] - 1] - levels[time])
                 _add_row(dense, starts, values, row, factor, sums, kind)
                 row, n_at_risk = links[side, row], n_at_risk + 1 - 2 * side
             if side:
@@ -90,7 +97,9 @@ def risk_sums(
 
 
 @jit
-def exposures(spans: Array, is_event: Array, steps: Array, shares: Array, values: Array) -> Array:
+def exposures(
+    spans: Array, is_event: Array, levels: Array, steps: Array, shares: Array, values: Array
+) -> Array:
     """Sum each row of `values` over the steps at which each row is at risk.
 
     At the time of its own event, a row has only the `shares` of them.
@@ -110,10 +119,14 @@ def exposures(spans: Array, is_event: Array, steps: Array, shares: Array, values
             own[steps[step], 1] += values[column, step] * shares[step]
         for time in range(1, n_times):
             before[time] = before[time - 1] + own[time - 1, 0] if n_staying[time] else 0.0
+            if levels[time] < levels[time - 1]:
+                before[time] *= np.exp(levels[time] - levels[time - 1])
         for row in range(n_rows):
             first, time = spans[row, 0], spans[row, 1] - 1
             if first <= time:
-                out[column, row] = before[time] - before[first] + own[time, int(is_event[row])]
+                out[column, row] = before[time] + own[time, int(is_event[row])]
+                if before[first]:
+                    out[column, row] -= before[first] * np.exp(levels[time] - levels[first])
     return out
 
 

@@ -36,7 +36,7 @@ class Baseline:
         law = RiskSets(rows, predictor)
         members, totals = law.members, law.cumulative
         strata, own = rows.sets[members], np.bincount(law.times, law.hazards * law.shares)
-        logs = np.log([totals, totals - law.rises + own]) + (law.log_risk - predictor)[members]
+        logs = np.log([totals, totals - law.rises + own]) - law.units
         kept = np.ones(len(members), bool)
         if len(members) > _MOST_STEPS:
             kept[1:] = (np.diff(logs[0] // _RESOLUTION) != 0) | (np.diff(strata) != 0)

@@ -20,8 +20,6 @@ from sklearn_plm._numerics.linalg import positive_factor
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
 
-# A row's odds against the greatest in its set are at least exp of this, so that squares are finite.
-_LOWEST = -300.0
 # What rounding leaves of the information on a column that is constant within every set.
 _ROUNDING = 1e-11
 # So many scoring steps are as good as going on for ever.
@@ -95,11 +93,6 @@ class Conditional(Likelihood):
         """Return the law at `predictor`."""
 
     @property
-    def link_name(self) -> str:
-        """The name of the `link`."""
-        return self.link.name
-
-    @property
     def is_newton(self) -> bool:
         return True
 
@@ -160,11 +153,6 @@ def relative(predictor: Array, sets: Array) -> Array:
     greatest = np.full(sets.max(initial=0) + 1, -np.inf)
     np.maximum.at(greatest, sets, predictor)
     return predictor - greatest[sets]
-
-
-def bounded_exp(values: Array) -> Array:
-    """Return the exponential of `relative` predictors."""
-    return np.exp(np.maximum(values, _LOWEST))
 
 
 def in_blocks(design: DesignMatrix, lines: Array) -> Iterator[Array]:

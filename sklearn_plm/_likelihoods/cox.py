@@ -12,9 +12,7 @@ from sklearn_plm._likelihoods.conditional import (
     Conditional,
     Law,
     SetRows,
-    bounded_exp,
     in_blocks,
-    relative,
 )
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
 from sklearn_plm._likelihoods.links import LINKS, Link
@@ -53,6 +51,8 @@ class RiskSets(Law):
 
     Attributes
     ----------
+    levels : array
+        The log of the unit of risk at each time, but for a constant in each stratum.
     times, shares, masses : array
         Each step's event time by its number, that share, and its part of the events' weight.
     totals, hazards : array
@@ -63,8 +63,9 @@ class RiskSets(Law):
 
     def __init__(self, rows: RiskRows, predictor: Array) -> None:
         self.rows, self.is_event = rows, rows.y * rows.weights > 0
-        self.log_risk = relative(predictor, rows.sets)
-        self.risk = rows.weights * bounded_exp(self.log_risk)
+        self.predictor = predictor
+        self.levels, self.log_risk = _levels(rows, predictor)
+        self.risk = rows.weights * np.exp(self.log_risk)
         self.events = np.flatnonzero(self.is_event)
         self.times, self.shares, self.masses = _steps(rows, self.events)
         totals = self._sums(np.ones((1, len(rows))))[0]
@@ -79,7 +80,7 @@ class RiskSets(Law):
     ) -> Array:
         """Call `risk_sums`. With three `multiples`, the steps are the `events`."""
         parts = design.dense, design.starts, design.values, design.width
-        rows = self.risk, self.rows.spans, self.is_event
+        rows = self.risk, self.rows.spans, self.is_event, self.levels
         members = self.events if len(multiples) > 2 else self.events[:0]
         return risk_sums(*parts, *rows, times, multiples, members, is_squared)
 
@@ -94,7 +95,8 @@ class RiskSets(Law):
     def accrued(self, values: Array) -> Array:
         """Integrate functions of the steps against each row's cumulative hazard."""
         rises = np.ascontiguousarray(values * self.hazards)
-        return self.risk * exposures(self.rows.spans, self.is_event, self.times, self.shares, rises)
+        parts = self.rows.spans, self.is_event, self.levels, self.times, self.shares
+        return self.risk * exposures(*parts, rises)
 
     def observed(self, values: Array) -> Array:
         """Return functions of the steps at each row's event, times its weight; zero for none."""
@@ -121,8 +123,13 @@ class RiskSets(Law):
         """Their running total in each stratum."""
         strata = self.rows.sets[self.members]
         spans = np.column_stack([strata.searchsorted(strata), 1 + np.arange(len(strata))])
-        parts = np.zeros(len(spans), bool), self.times, self.shares, self.hazards[None]
+        parts = np.zeros(len(spans), bool), self.levels, self.times, self.shares, self.hazards[None]
         return exposures(spans, *parts)[0]
+
+    @property
+    def units(self) -> Array:
+        """The predictor whose risk is one, at each time."""
+        return (self.predictor - self.log_risk)[self.members]
 
     @cached_property
     def _firsts(self) -> Array:
@@ -252,6 +259,20 @@ def _ranks(times: Array) -> Array:
     ordered = times[order]
     ranks[order] = np.cumsum(np.diff(ordered, prepend=-np.inf) > TIED * abs(ordered))
     return ranks
+
+
+def _levels(rows: RiskRows, predictor: Array) -> tuple[Array, Array]:
+    """Return the `levels`, and each row's log risk in the unit of its last time.
+
+    The unit follows the greatest risk of any row that lasts so long, as a predictor that all but
+    determines the order of the events spans more than floats can.
+    """
+    (first, last), whole = rows.spans.T, np.floor(predictor)
+    keys = whole - (np.ptp(whole) + 1) * rows.sets
+    levels = np.full(last.max(initial=1), lowest := keys.min())
+    np.maximum.at(levels, last - 1, np.where(first < last, keys, lowest))
+    levels = np.maximum.accumulate(levels[::-1])[::-1].copy()
+    return levels, predictor - whole + np.minimum(keys - levels[last - 1], 0)
 
 
 def _steps(rows: RiskRows, events: Array) -> tuple[Array, Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sklearn_plm._compiled.risk_sets import set_moments
 from sklearn_plm._likelihoods.binomial import Binomial
-from sklearn_plm._likelihoods.conditional import Conditional, Law, SetRows, bounded_exp, relative
+from sklearn_plm._likelihoods.conditional import Conditional, Law, SetRows, relative
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
 from sklearn_plm._likelihoods.links import Link
 from sklearn_plm._numerics.design_matrix import DesignMatrix
@@ -19,6 +19,8 @@ from sklearn_plm._typing import Array
 # A set's rows times the count of its rarer outcome, times the columns that are worked on at once.
 _MOST_CELLS = 10_000_000
 _TILE_ROWS = 2_000
+# A row's log odds against the greatest in its set are at least this, so that none is zero.
+_LOWEST = -600.0
 
 
 class MatchedRows(SetRows):
@@ -41,7 +43,7 @@ class Sets(Law):
         self.counts = np.minimum(cases, self.sizes - cases)
         self.signs = np.repeat(np.where(self.counts < cases, -1.0, 1.0), self.sizes)
         log_odds = relative(self.signs * predictor, rows.sets)
-        self.odds, weights = bounded_exp(log_odds), rows.weights
+        self.odds, weights = np.exp(np.maximum(log_odds, _LOWEST)), rows.weights
         nothing = np.empty((len(rows), 0))
         normalisers, self.drawn, *_ = set_moments(self.edges, self.counts, self.odds, nothing)
         self.chances = np.where(self.signs > 0, self.drawn, 1 - self.drawn)

@@ -104,6 +104,13 @@ def test_a_stratum_loses_no_digits_to_another():
     assert_allclose(whole.expected[own], alone.expected, atol=1e-10)
 
 
+def test_risks_may_span_more_than_floats_do():
+    y = np.column_stack([np.arange(1.0, 7), np.ones(6)])
+    rows = Cox().arrange(Rows({}, y, np.ones(6)), np.zeros(6, int))[0]
+    law = Cox().law(rows, np.repeat([2000.0, 0, -2000], 2))  # three pairs that never meet
+    assert_allclose([law.loss, *law.expected], [6 * np.log(2), *[0.5, 1.5] * 3])
+
+
 def test_many_copies_of_tied_rows():
     y, copies = np.array([[1.0, 1], [1, 1], [1, 0], [2, 1]]), np.array([700.0, 400, 300, 900])
     predictor, zeros = np.array([0.5, -0.3, 0, 0.2]), np.zeros(2300, int)

@@ -20,7 +20,7 @@ from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import NEGLIGIBLE
 from sklearn_plm._checks.scores.correction import BlockScore, clustered, membership, positive_part
 from sklearn_plm._checks.scores.totals import Evidence, Residuals
-from sklearn_plm._likelihoods.conditional import Law
+from sklearn_plm._likelihoods.conditional import Law, relative
 from sklearn_plm._likelihoods.cox import RiskSets, steadied
 from sklearn_plm._likelihoods.matched import Sets
 from sklearn_plm._numerics.design_matrix import DesignMatrix
@@ -29,6 +29,8 @@ from sklearn_plm._typing import Array
 
 # A row's F(t) is that of its class of risk. The test is valid for any number of classes.
 _N_CLASSES = 8
+# At this log risk, F(t) is one as soon as any time has passed.
+_SURE = 100.0
 
 
 class _Sums(NamedTuple):
@@ -131,13 +133,15 @@ class Setting:
         assert isinstance(law, RiskSets)
         if not functions[0]:
             return OverTime(law, np.ones((1, 1, len(law.times))), np.zeros(len(law.rows), int))
-        classes = Bins.from_values(law.log_risk, law.rows.weights, _N_CLASSES, computed=True)
-        before = (law.cumulative - law.rises)[law.times]
-        hazards = np.outer(np.exp(classes.values), before).ravel()
+        predictor = relative(law.predictor, law.rows.sets)
+        classes = Bins.from_values(predictor, law.rows.weights, _N_CLASSES, computed=True)
+        units = law.units + (predictor - law.predictor)[law.members]
+        risks = np.exp(np.minimum(classes.values[:, None] - units, _SURE))
+        hazards = (risks * (law.cumulative - law.rises).clip(0))[:, law.times].ravel()
         # A cosine's average is the integral of this against the martingale (Efron and Johnstone).
         shapes = (_cosines(hazards, True) - _cosines(hazards, False))[: len(functions)]
         shapes = shapes.reshape(len(functions), len(classes.values), -1)
-        return OverTime(law, shapes, classes.code(law.log_risk))
+        return OverTime(law, shapes, classes.code(predictor))
 
     def correct(self, evidence: Evidence) -> list[BlockScore]:
         """Do the work of `corrected_scores`."""
