@@ -16,6 +16,8 @@ from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import independent_factor
 from sklearn_plm._typing import Array
 
+_ROUNDING = 1e-13
+
 
 class JointTest(NamedTuple):
     """Wald's statistic, the number of directions that could be tested, and the p-value."""
@@ -66,7 +68,10 @@ class Contrasts:
         rows = self.gradients.to_sparse()
         drifts, sizes = rows @ invisible, abs(rows) @ abs(invisible)
         # A rough one's column has unit variance, and rows near its mean miss it as much as others.
-        sizes += abs(self.gradients.dense[0, :, None]) * (slack > EXACT_SLACK)
+        # Any column was rounded before it was centred.
+        centres = abs(self.fit.layout.centres)
+        rounding = _ROUNDING * centres @ abs(invisible[: len(centres)]) / slack
+        sizes += abs(self.gradients.dense[0, :, None]) * ((slack > EXACT_SLACK) + rounding)
         # A constant column is listed without the intercept, which is left out of the blame.
         width, count = self.fit.layout.width, self.fit.likelihood.n_predictors
         levels = np.arange(count * self.fit.layout.has_intercept) * width
