@@ -79,7 +79,7 @@ class Multinomial(Categorical):
         return expansion_of(self, batch, 0.0, scores[1:] * rows.weights, information)
 
     def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
-        """Add to each class half of its part in the row's leverage (Kosmidis and Firth, 2011)."""
+        """Add to each class half of its part in the row's leverage (Kosmidis and Firth)."""
         rows, design, count = batch.rows, batch.design, self.n_predictors
         chances = self.probabilities(*predictors_of(self, batch, raw))
         blocks = inverse.reshape(count, design.width, count, design.width)

@@ -72,7 +72,7 @@ class _Interval(NamedTuple):
 
 
 class Ordinal(Categorical):
-    """The cumulative link model (McCullagh, 1980), with its observed information.
+    """The cumulative link model, with its observed information.
 
     The first cut point is held at zero, since the predictor has an intercept, and the others are
     the parameters. A class's local numbers are a, the predictor less its lower cut point, and its
