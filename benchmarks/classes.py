@@ -326,6 +326,7 @@ def speed(runs, sizes=(1_000, 100_000, 1_000_000)):
             X, W = rng.normal(size=(n, 5)), rng.random((n, 2))
             y = draw(rng, 0.3 * X.sum(1) + np.sin(2 * np.pi * W).sum(1), ordinal)
             model = Model(smooth_features=[5, 6], n_basis=20, ordinal=ordinal)
+            model.fit(np.c_[X, W][:1000], y[:1000])  # loads the compiled code
             seconds, _ = timed(partial(model.fit, np.c_[X, W], y))
             rows.append([kind, f"{n:,}", f"{seconds:.3g}", "", ""])
             data = pd.DataFrame(

@@ -114,6 +114,7 @@ def test_intervals_cover_when_x_follows_w(ordinal):
 
 
 @both
+@pytest.mark.compiled
 def test_curves_and_pickles(ordinal, backend):
     rows = sample(ordinal, 800)
     fitted = Logistic("y ~ x + s(w)", ordinal=ordinal, backend=backend).fit(rows)
@@ -223,6 +224,7 @@ def test_frequency_weights_are_repeated_rows(ordinal):
 
 
 @both
+@pytest.mark.compiled
 def test_missing_outcomes_are_weighted(ordinal):
     rows = sample(ordinal, 1500)
     rows["hint"] = rows.y + np.random.default_rng(1).normal(0, 0.3, 1500)
@@ -236,6 +238,7 @@ def test_missing_outcomes_are_weighted(ordinal):
 
 
 @both
+@pytest.mark.compiled
 def test_dask_partitions_may_lack_a_class_or_be_empty(ordinal):
     rows = labelled(sample(ordinal).sort_values("y", ignore_index=True))
     rows = rows.assign(u=1 + rows.w, is_kept=rows.index // 75 != 1)
@@ -279,6 +282,7 @@ def test_refusals(options, change, message):
 
 @both
 @each_test
+@pytest.mark.compiled
 def test_a_missing_interaction_is_found(ordinal, Test):
     check = Test(Logistic("y ~ x + z + s(w)", ordinal=ordinal))
     check.fit(sample(ordinal, 600, product=0.8))
@@ -312,7 +316,7 @@ def test_blocks_have_uniform_pvalues_under_a_true_model(ordinal):
     assert min(stats.kstest(each, "uniform").pvalue for each in np.transpose(found)) > 0.002
 
 
-@both
+@pytest.mark.parametrize("ordinal", [pytest.param(False, marks=pytest.mark.compiled), True])
 def test_resampling_and_repair(ordinal):
     rows, model = sample(ordinal, 200, product=1.5), Logistic("y ~ x + z", ordinal=ordinal)
     options = {"n_resamples": 9, "level": 0.1, "random_state": 0}

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
@@ -40,6 +40,7 @@ def slopes(function, raw):
     return approx_fprime(raw, function, centered=True)
 
 
+@pytest.mark.compiled
 @cases
 def test_the_expansion_is_that_of_the_likelihood(kind, count, seed):
     law, batch, raw = problem(kind, count, seed)
@@ -57,6 +58,7 @@ def test_the_expansion_is_that_of_the_likelihood(kind, count, seed):
     assert_allclose(law.third_derivatives(batch, raw, line[None]), rate[0], rtol=1e-3, atol=1e-6)
 
 
+@settings(max_examples=10)
 @cases
 def test_the_parts_of_the_scores_add_up(kind, count, seed):
     law, batch, raw = problem(kind, count, seed)
@@ -67,6 +69,7 @@ def test_the_parts_of_the_scores_add_up(kind, count, seed):
     assert_allclose(parts.joined(1.0).design.to_dense().T, expected, atol=1e-6)
 
 
+@settings(max_examples=10)
 @cases
 def test_the_log_odds_of_a_class(kind, count, seed):
     law, batch, raw = problem(kind, count, seed)

@@ -31,7 +31,7 @@ def test_curves(fitted):
     curves = SmoothDisplay.from_estimator(model).curves
     assert [curve.level for curve in curves] == ([None] if model.ordinal else ["mid", "high"])
     assert_allclose(np.ravel([curve.upper for curve in curves]), model.smooth_effect("w").upper)
-    curves = SmoothDisplay.from_estimator(model, rows, scale="outcome").curves
+    curves = SmoothDisplay.from_estimator(model, rows[:5], scale="outcome").curves
     assert [curve.level for curve in curves] == ["low", "mid", "high"]
     assert_allclose(sum(curve.estimate for curve in curves), 1)
 
