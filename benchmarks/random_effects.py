@@ -66,8 +66,8 @@ DESIGNS = {
     "Gaussian, 30 levels of 10, slopes, crossed": ("gaussian", 30, 10, 1, 0.5, 12),
     "counts, 100 levels of 4, sd 0.7": ("poisson", 100, 4, 0.7),
     "overdispersed counts as Poisson": ("poisson", 100, 4, 0.7, 0, 0, 0, "negative_binomial"),
-    #    "negative binomial, 100 levels of 4": ("negative_binomial", 100, 4, 0.7),
-    #    "gamma, 100 levels of 4": ("gamma", 100, 4, 0.7),
+    "negative binomial, 100 levels of 4": ("negative_binomial", 100, 4, 0.7),
+    "gamma, 100 levels of 4": ("gamma", 100, 4, 0.7),
 }
 
 
@@ -133,7 +133,7 @@ AGREEMENT = [
 ]
 WITH_SMOOTHS = [
     ("nlme", "BodyWeight", "gaussian", "weight", "Diet", "Time", "Rat"),
-    ("mlmRev", "Contraception", "binomial", "use == 'Y'", "urban + livch", "age", "district"),
+    ("mlmRev", "Contraception", "binomial", "use == 'Y'", "urban", "age", "district"),
     ("MASS", "epil", "poisson", "y", "trt + period", "lbase", "subject"),
 ]
 _LIBRARIES = "suppressMessages({library(lme4); library(splines)});"

@@ -69,11 +69,6 @@ class Problem:
         """Whether the likelihood has random effects, which tie all the rows into one batch."""
         return isinstance(self.likelihood, Mixed)
 
-    @property
-    def mean_precision(self) -> float:
-        """That of the sample's rows."""
-        return self.sample.mean_precision
-
     def under(self, likelihood: Likelihood) -> Problem:
         """Return the problem under another law, with any design that was built already."""
         if likelihood is self.likelihood:
