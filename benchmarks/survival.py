@@ -343,6 +343,7 @@ def speed(n_runs, sizes=(1_000, 100_000, 1_000_000)):
             (Cox(f"Surv(time, event) ~ {linear} + s(w) + s(v)"), "coxph", "Surv(time, event) ~ {}"),
             (Logistic(f"case ~ {linear} + s(w) + s(v) + matched(set)"), "clogit", _CLOGIT),
         ]:
+            model.fit(rows[:500])  # so that no time goes to compiling
             ours, theirs = timed(partial(model.fit, rows))[0], None
             if n <= 100_000:
                 code = f"library(survival); f <- function() {peer}({call.format(splines)}, data=d);"

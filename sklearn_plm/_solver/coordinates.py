@@ -16,6 +16,8 @@ from sklearn_plm._terms.term import Curve
 from sklearn_plm._typing import Array
 
 _COLLINEAR = 1e-10
+# What rounding leaves of a sum of squares whose terms cancel.
+_ROUNDING = 1e-13
 _MOST_DENSE_COLUMNS = 150
 
 
@@ -99,7 +101,9 @@ class Coordinates:
         for slope in dropped:
             transform[:, slope] = 0.0
         columns = transform[:, order]
-        for place, multiples in dependent_columns(columns.T @ gram @ columns, _COLLINEAR).items():
+        own = columns.T @ gram @ columns
+        own *= (is_seen := own.diagonal() > _ROUNDING * (gram.diagonal() @ columns**2))
+        for place, multiples in dependent_columns(own * is_seen[:, None], _COLLINEAR).items():
             if order[place] in dropped:  # its column is zero only because it was taken out
                 continue
             combinations.append(np.bincount(order, multiples, len(self.roughness)))
