@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from sklearn_plm._inference.contrasts import JointTest
-from sklearn_plm._inference.smooth_tests import DIMENSIONS, Block, Evidence, _smoothest_first
+from sklearn_plm._inference.smooth_tests import DIMENSIONS, Block, Evidence, smoothest_first
 from sklearn_plm._solver.coordinates import Coordinates
 from sklearn_plm._solver.penalties import Penalties
 from sklearn_plm._terms.layout import Layout
@@ -51,7 +51,7 @@ class JointEvidence:
         """Refit all the other coefficients under their penalties, and forget them."""
         spans = coordinates.spans
         are_smooths = cycle(isinstance(t, Smooth) for t in layout.penalised for _ in t.labels)
-        curves = zip(spans, _smoothest_first(penalties, spans), are_smooths, strict=False)
+        curves = zip(spans, smoothest_first(penalties, spans), are_smooths, strict=False)
         places = [
             span.start + own[: _DIMENSIONS[-1] * is_smooth] for span, own, is_smooth in curves
         ]

@@ -125,7 +125,7 @@ def curve_tests(
     evidence: Evidence, layout: Layout, coordinates: Coordinates, penalties: Penalties
 ) -> Iterator[CurveTest]:
     """Test each curve and, after those of a ``by`` factor's levels, whether they differ."""
-    orders, first = _smoothest_first(penalties, coordinates.spans), 0
+    orders, first = smoothest_first(penalties, coordinates.spans), 0
     for term in layout.penalised:
         curves = range(first, first := first + len(term.labels))
         transforms = [coordinates.curves[at].transform[:, orders[at]] for at in curves]
@@ -140,7 +140,7 @@ def curve_tests(
             )
 
 
-def _smoothest_first(penalties: Penalties, curves: list[slice]) -> list[Array]:
+def smoothest_first(penalties: Penalties, curves: list[slice]) -> list[Array]:
     """Order each curve's coefficients, taking its penalties in turn."""
     ranks = np.zeros(len(penalties.roughness))
     for span in penalties.spans:

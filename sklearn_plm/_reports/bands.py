@@ -3,46 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from sklearn_plm._inference.contrasts import Contrasts, limits_of
-from sklearn_plm._inference.fit import Fit
 from sklearn_plm._numerics.options import check_between
 from sklearn_plm._reports.tables import critical_value
-from sklearn_plm._terms.smooth_design import curve_design
 from sklearn_plm._typing import Array
 
 _N_DRAWS = 10_000
 _MOST_CHECKED_POINTS = 1000
-_MOST_POINTS_AT_ONCE = 4096
-
-
-def band(
-    fit: Fit,
-    smooth: int,
-    curve: int,
-    points: Array,
-    reference: Array | None,
-    simultaneous: bool,
-    confidence_level: float,
-) -> pd.DataFrame:
-    """Return a curve at the rows of `points`, less its value at `reference`, with its band."""
-    basis = fit.layout.smooths[smooth]
-    first = fit.layout.penalised_spans[smooth].start + curve * basis.curve_size
-    design = curve_design(basis, points)
-    if reference is not None:
-        design = design - curve_design(basis, reference)[np.zeros(len(points), int)]
-    parts = []
-    step = len(points) if simultaneous else _MOST_POINTS_AT_ONCE
-    for start in range(0, len(points), step):
-        own = design[start : start + step].toarray()
-        gradients = np.zeros((len(own), fit.layout.width))
-        gradients[:, first : first + basis.curve_size] = own
-        contrasts, effect = Contrasts.of(fit, gradients), gradients @ fit.raw_coef
-        limits = band_limits(contrasts, effect, simultaneous, confidence_level)
-        parts.append(np.column_stack([effect, contrasts.errors, *limits]))
-    return pd.DataFrame(np.vstack(parts), columns=["effect", "se", "lower", "upper"])
 
 
 def band_limits(

@@ -173,7 +173,7 @@ class SmoothDisplay:
         return cls(
             [curve for pair in chosen for curve in tracer.trace(*pair)],
             scale=scale,
-            link=state.fit.link.name,
+            link=state.fit.likelihood.link.name,
             outcome=state.facts.outcome,
             event=event_of(state, scale == "link"),
             band_name=f"{100 * confidence_level:g}% {'simultaneous ' * simultaneous}band",

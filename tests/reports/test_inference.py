@@ -93,7 +93,8 @@ def test_marginal_effects_by_moving_the_rows(heart, model):
 def test_marginal_effects_of_a_linear_model_are_its_coefficients(heart):
     model = HomoscedasticLinearRegressor("thalach ~ cp + age").fit(heart)
     for rows in heart, heart[:1]:
-        assert_allclose(model.marginal_effects(rows), model.coef_table()[1:], rtol=1e-6)
+        effects = model.marginal_effects(rows).drop(columns="kind")
+        assert_allclose(effects, model.coef_table()[1:], rtol=1e-6)
 
 
 def test_residuals(base):
