@@ -57,6 +57,7 @@ def test_the_covariate_that_drifts_is_named(check):
 
 @pytest.mark.parametrize("model", MODELS, ids=["cox", "matched"])
 @pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.compiled
 def test_a_missing_interaction_is_named_in_any_order_of_rows(check, model):
     rows = make_rows(1, product=1.5)
     found = check(model).fit(rows)
@@ -65,6 +66,7 @@ def test_a_missing_interaction_is_named_in_any_order_of_rows(check, model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=["cox", "matched"])
+@pytest.mark.compiled
 def test_held_out_rows(model):
     right = type(model)(model.formula + " + x:z").fit(make_rows(0, product=1.5))
     wrong, new = type(model)(model.formula).fit(make_rows(0, product=1.5)), make_rows(1, 200, 1.5)

@@ -48,6 +48,7 @@ def test_ties_entry_and_strata_match_statsmodels(tied):
     assert_allclose(pd.Series(model.residuals(tied)).groupby(tied.site).sum(), 0, atol=1e-9)
 
 
+@pytest.mark.compiled
 def test_the_sandwich_is_the_infinitesimal_jackknife(tied):
     groups, model = np.arange(200) // 25, Cox("Surv(start, time, event) ~ x + z", tol=1e-4)
     weights = np.random.default_rng(0).uniform(1, 3, 200)
@@ -115,6 +116,7 @@ def test_other_criteria_find_the_curve(options):
     assert np.std(curve.effect - np.sin(6 * curve.w)) < 0.15
 
 
+@pytest.mark.compiled
 def test_one_early_event_in_a_tail_makes_no_curve(lives):
     first = lives.time[lives.event].idxmin()
     lives["v"] = np.where(lives.index == first, 1.3, np.random.default_rng(1).random(200))
@@ -122,6 +124,7 @@ def test_one_early_event_in_a_tail_makes_no_curve(lives):
     assert table.pvalue["s(v)"] > 0.01 > 1e-4 > table.pvalue["s(w)"]
 
 
+@pytest.mark.compiled
 def test_arrays_and_scikit_survivals_outcome(lives):
     X, y = lives[["x", "z", "w"]].to_numpy(), lives[["event", "time"]].to_records(index=False)
     assert_allclose(Cox().fit(X, y).coef_, Cox(CURVE).fit(lives).coef_)
