@@ -19,8 +19,8 @@ DESIGNS = {
     "wiggly": (6, None),
     "weights": (2, "weights"),
     "clusters": (2, "clusters"),
-    "counts": (2, "counts"),
 }
+COUNTS = {"counts": (2, "counts")}
 
 
 def predictor(frequency, e, x, w):
@@ -109,14 +109,14 @@ def one_run(rng, frequency, kind):
     return found, {name: pvalue < 0.05 for name, pvalue in pvalues.items()}
 
 
-def coverage(runs):
+def coverage(runs, designs=DESIGNS):
     names, columns = [], []
 
     def run(rng, frequency, kind):
         names[:] = parts = one_run(rng, frequency, kind)
         return [value for part in parts for value in part.values()]
 
-    for design, (frequency, kind) in DESIGNS.items():
+    for design, (frequency, kind) in designs.items():
         found = simulate(partial(run, frequency=frequency, kind=kind), runs, design)
         columns.append(["" if np.isnan(own).all() else percent(own) for own in found.T])
     rows = list(zip([*names[0], *names[1]], *columns, strict=True))
@@ -124,8 +124,8 @@ def coverage(runs):
         f"In %, in {runs:,} runs of about {N_ROWS} rows of `{FORMULA}`. The exposure e and x both "
         "follow the curve of w; g, z and v have no effect. The truth is the average over the rows."
     )
-    print_table("Coverage of 95% intervals", ["", *DESIGNS], rows[: len(names[0])], note)
-    print_table("Size of 5% tests", ["", *DESIGNS], rows[len(names[0]) :])
+    print_table("Coverage of 95% intervals", ["", *designs], rows[: len(names[0])], note)
+    print_table("Size of 5% tests", ["", *designs], rows[len(names[0]) :])
 
 
 def one_rare(rng, size, risk):
@@ -180,4 +180,5 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    main(__doc__, {"coverage": coverage, "rare": rare, "speed": speed})
+    counts = partial(coverage, designs=COUNTS)
+    main(__doc__, {"coverage": coverage, "counts": counts, "rare": rare, "speed": speed})
