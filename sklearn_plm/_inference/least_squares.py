@@ -12,12 +12,12 @@ from sklearn_plm._inference.fit import Aliasing, Fit
 from sklearn_plm._inference.one_variance import one_variance_pvalue
 from sklearn_plm._inference.sandwich import Sandwich, sandwich_of
 from sklearn_plm._likelihoods import Gaussian
+from sklearn_plm._likelihoods.likelihood import Scores
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import triangle_of
 from sklearn_plm._numerics.partitions import InMemory, Partitions
 from sklearn_plm._numerics.rows import Nuisance, Rows, gather
-from sklearn_plm._solver.meat import Scores, scores_at
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.sample import Sample
 from sklearn_plm._terms.layout import Layout
@@ -71,7 +71,7 @@ def least_squares(
         coef[kept] += inverse @ (score @ whitening)  # one step of iterative refinement
     scale = squares / dof if dof > 0 else np.nan
     covariance, support, variance_pvalue = scale * np.eye(rank), None, np.nan
-    scores = problem.batches.map(scores_at, GAUSSIAN, transform @ coef)
+    scores = problem.batches.map(GAUSSIAN.scores, transform @ coef)
     if cov_type == "model" and dof > 0 and scale > 1e-24 * (level**2 + coef @ coef):
         variance_pvalue = one_variance_pvalue(scores, whitening, scale, has_precisions)
     if rng is not None:

@@ -7,15 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_plm._likelihoods.likelihood import Batch, Likelihood, Scores
+from sklearn_plm._likelihoods.likelihood import Scores
 from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._typing import Array
-
-
-def scores_at(batch: Batch, likelihood: Likelihood, raw: Array) -> Scores:
-    """Return the scores at `raw`."""
-    return likelihood.scores(batch, raw)
 
 
 class ScoreSums(NamedTuple):

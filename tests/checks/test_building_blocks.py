@@ -12,7 +12,9 @@ from sklearn_plm._checks.sample.thinning import Buckets, joined, marked
 from sklearn_plm._likelihoods import Binomial, NegativeBinomial, Poisson
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.resampling import replicate, tail_share
-from sklearn_plm._numerics.rows import Nuisance, in_chunks
+from sklearn_plm._numerics.rows import Nuisance, Rows, in_chunks
+
+ONE_ROW = Rows({}, np.zeros(1), np.ones(1))
 
 
 def mean_cosine(order, lower, upper):
@@ -28,7 +30,7 @@ def test_mean_cosines_are_integrals():
 @pytest.mark.parametrize("p", [0.01, 0.5, 0.8])
 def test_binary_slopes_are_the_contrast_between_the_outcomes(p):
     expected = [mean_cosine(b, 0, 1 - p) - mean_cosine(b, 1 - p, 1) for b in (1, 2, 3)]
-    assert_allclose(slopes(Binomial("logit"), np.array([p]))[:, 0], expected, atol=1e-12)
+    assert_allclose(slopes(Binomial("logit"), ONE_ROW, np.array([p]))[:, 0], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("mean", [0.01, 2.0, 30.0])
@@ -38,7 +40,7 @@ def test_count_slopes_are_regressions_on_the_count(family, mean):
     y = np.arange(law.ppf(1e-9), law.ppf(1 - 1e-9) + 1)
     cosines = [[-mean_cosine(b, law.cdf(k - 1), law.cdf(k)) for k in y] for b in (1, 2, 3)]
     expected = np.array(cosines) @ (law.pmf(y) * (y - mean)) / law.var()
-    assert_allclose(slopes(family, np.array([mean]))[:, 0], expected, atol=2e-3)
+    assert_allclose(slopes(family, ONE_ROW, np.array([mean]))[:, 0], expected, atol=2e-3)
 
 
 def test_bins_give_weighted_midranks():

@@ -102,7 +102,7 @@ def test_gaps_share_one_mask(base, model):
     assert np.isnan(model.predict(data[:5])).all()
     assert np.isnan(model.residuals(data)).sum() == 30
     assert model.score(data) == model.score(data[30:])
-    assert_allclose(model.marginal_effects(data), model.marginal_effects(data[20:]))
+    pd.testing.assert_frame_equal(model.marginal_effects(data), model.marginal_effects(data[20:]))
     assert model.summary().facts["Rows observed"] == "370 of 400"
     with pytest.raises(ValueError, match=r"'x1', 'w'.*outcomes alone"):
         model.set_params(missing="ipw").fit(data)

@@ -11,7 +11,9 @@ from sklearn_plm._inference.error_score import ErrorScore, is_coarse
 def fit(design, y, copies=None):
     root = np.ones(len(y)) if copies is None else np.sqrt(copies)
     ols = np.linalg.lstsq(design * root[:, None], y * root)[0]
-    move, covariance = adaptive_fit(design, y - design @ ols, y, copies, np.random.default_rng(0))
+    move, covariance, *_ = adaptive_fit(
+        design, y - design @ ols, y, copies, np.random.default_rng(0)
+    )
     return ols, ols + move, covariance
 
 
