@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_plm import (
     DataDrivenScoreTest,
     HomoscedasticLinearRegressor,
+    PartiallyLinearCoxRegressor,
     PartiallyLinearRegressor,
     ResidualIndependenceTest,
 )
@@ -31,6 +32,16 @@ MODELS = {
     "linear": HomoscedasticLinearRegressor("thalach ~ bs(age, df=4) + C(cp, Sum)"),
     "residual_test": ResidualIndependenceTest(Logistic(SMALL), covariates=["age"]),
     "score_test": DataDrivenScoreTest(Logistic(SMALL), covariates=["age"]),
+    "multinomial": Logistic("cp ~ sex + s(age, k=5)"),
+    "ordinal": Logistic("I(age // 20) ~ sex + s(thalach, k=5)", ordinal=True),
+    "trials": Logistic("target + I(2 - exang) ~ sex + s(age, k=5)"),
+    "matched": Logistic("target ~ sex + s(thalach, k=5) + matched(age)"),
+    "random": Logistic("target ~ sex + s(thalach, k=5) + re(cp)"),
+    "cox": PartiallyLinearCoxRegressor("Surv(age, target) ~ exang + s(chol, k=5) + strata(sex)"),
+    **{
+        family: PartiallyLinearRegressor("chol ~ sex + s(age, k=5)", family=family)
+        for family in ("negative_binomial", "gamma", "tweedie")
+    },
 }
 
 
@@ -38,6 +49,9 @@ def results(fitted):
     rows = load_heart()[:40]
     if hasattr(fitted, "pvalue_"):
         return [fitted.pvalue_, fitted.score(load_heart()), *results(fitted.estimator_)]
+    if "matched" in fitted.formula or "Surv" in fitted.formula:  # these have no mean
+        predict = getattr(fitted, "decision_function", fitted.predict)
+        return [*predict(rows), *fitted.coef_table().se]
     return [*fitted.predict_interval(rows[:5]).to_numpy().ravel(), *fitted.coef_table().se]
 
 
@@ -45,11 +59,12 @@ def tables(fitted):
     """Return the numbers in everything that a model reports, and its summary's notes."""
     model = getattr(fitted, "estimator_", fitted)
     summary = model.summary()
-    found = [*summary.tables.values(), model.wald_test()]
-    if "Smooth terms" in summary.tables:
-        found[-2] = found[-2][["edf", "statistic", "pvalue"]]
-        found += [model.smooth_effect(term)[::97].iloc[:, -4:] for term in found[-2].index]
-    numbers = np.concatenate([table.to_numpy(float).ravel() for table in found])
+    found = dict(summary.tables, wald=model.wald_test())
+    if (smooths := found.get("Smooth terms")) is not None:
+        found["Smooth terms"] = smooths[["edf", "statistic", "pvalue"]]
+        for term in smooths.dropna(subset="edf").index.get_level_values(-1):
+            found[term] = model.smooth_effect(term)[::97].iloc[:, -4:]
+    numbers = np.concatenate([table.to_numpy(float).ravel() for table in found.values()])
     return {"numbers": numbers.tolist(), "n_notes": len(summary.notes)}
 
 

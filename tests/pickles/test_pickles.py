@@ -17,11 +17,17 @@ HERE = Path(__file__).parent
 SAMPLES = runpy.run_path(str(HERE / "samples.py"))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
-@pytest.mark.parametrize("name", SAMPLES["MODELS"])
-def test_released_pickles_load_and_predict_the_same(version, name):
-    folder = HERE / f"format_{version}"
-    model = pickle.loads((folder / f"{name}.pickle").read_bytes())
+def test_every_model_has_a_sample_of_the_current_format():
+    found = {path.stem for path in HERE.glob(f"format_{FORMAT_VERSION}/*.pickle")}
+    assert found == set(SAMPLES["MODELS"])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("format_*/*.pickle")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_released_pickles_load_and_predict_the_same(path):
+    folder, name = path.parent, path.stem
+    model = pickle.loads(path.read_bytes())
     expected = json.loads((folder / "results.json").read_text())[name]
     assert_allclose(SAMPLES["results"](model), expected, rtol=1e-8)
     expected, found = (
