@@ -14,7 +14,8 @@ from tqdm import tqdm
 HERE = Path(__file__).parent
 # Each file of docs/results, with the script and the arguments that print it.
 STUDY = {
-    "estimation": ["estimation.py", "coverage", "missing", "inference", "noise", "imse"],
+    "estimation": ["estimation.py", "coverage"],
+    "further_estimation": ["estimation.py", "missing", "inference", "noise", "imse"],
     "hard_fits": ["hard_fits.py"],
     "bands": ["bands.py"],
     "sandwich": ["sandwich.py"],
@@ -33,7 +34,12 @@ STUDY = {
         "hazards",
         "real",
     ],
-    "checks": ["checks.py"],
+    "power": ["checks.py", "power"],
+    "checks": [
+        "checks.py",
+        *("size", "missing", "large", "omitted", "calibrations", "foreign"),
+        *("table3", "table4", "table5", "tuning"),
+    ],
     "hard_checks": ["hard_checks.py"],
     "score_test": ["score_test.py"],
 }

@@ -103,14 +103,21 @@ def _evaluate(
     n_runs, n_cells, n_powers, _ = table.shape
     n_rows, coefficients, entries = len(x), table.ravel(), values.ravel()
     unit, cells = np.empty(TILE), np.empty(TILE, np.int32)
+    is_even, n_inside = True, len(breaks) - 1
+    for at in range(len(breaks)):
+        is_even &= abs(breaks[at] * n_inside - at) < 1e-12
     for tile in range(0, n_rows, TILE):
         size = min(TILE, n_rows - tile)
         for i in range(size):
             unit[i], cells[i] = (x[np.uint64(tile + i)] - origin) * (1 / span), 0
-        # Counting the breaks passed, one break at a time, vectorises where a search would branch.
-        for edge in breaks:
+        if is_even:
             for i in range(size):
-                cells[i] += np.int32(unit[i] >= edge)
+                place = unit[i] * n_inside + 1
+                cells[i] = np.int32(min(place if place > 0 else 0.0, n_inside + 1.0))
+        else:  # counting the breaks passed, one at a time, vectorises where a search would branch
+            for edge in breaks:
+                for i in range(size):
+                    cells[i] += np.int32(unit[i] >= edge)
         for run in range(n_runs):
             for i in range(size):
                 cell: Any = np.int64(cells[i])
