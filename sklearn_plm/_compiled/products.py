@@ -186,8 +186,10 @@ def add_sparse_by_sparse(
                 at = np.int64(left_starts[left, row]) * width + right_starts[right, row]
                 weight = weights[row]
                 for entry in range(RUN):
+                    # Indicators and values at the end of a range fill only part of a run.
                     factor = weight * left_values[left, row, entry]
-                    store(sums, at, multiply_add(factor, own, load(sums, at)))
+                    if factor != 0:
+                        store(sums, at, multiply_add(factor, own, load(sums, at)))
                     at += width
 
 

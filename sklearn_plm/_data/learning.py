@@ -295,8 +295,10 @@ def _encode(
     y, is_observed = encode_outcome(chunk.y, classes)
     codes = None
     if groups is not None and chunk.groups is not None:
-        codes, present = pd.factorize(chunk.groups.values, sort=True)
-        codes = np.searchsorted(groups, _identifiers(chunk.groups._replace(values=present)))[codes]
+        codes, present = pd.factorize(chunk.groups.values)
+        labels = _identifiers(chunk.groups._replace(values=present)).astype(groups.dtype)
+        known, wanted = (pd.Index(each, dtype=groups.dtype) for each in (groups, labels))
+        codes = known.get_indexer(wanted)[codes]
     return Rows(
         {f.key: f.encode(values[f.key]) if chunk.size else f.empty() for f in factors},
         y,

@@ -169,9 +169,7 @@ def _row_sums(scores: Scores, hat: _Hat, has_levels: bool) -> tuple[Any, ...]:
     masses = seen * spreads
     is_large = largest(masses, 2 * MOST_KEPT_CLUSTERS) & (masses > LEAST_KEPT_LEVERAGE)
     at = np.flatnonzero(is_blind | is_large)
-    few = DesignMatrix(
-        design.dense[:, at], design.starts[:, at], design.values[:, at], design.n_sparse
-    )
+    few = design.take(at)
     vectors = (few.to_dense() * np.sqrt(information[at])).T
     return (
         ScoreSums.of(scores, hat.inflation(leverages, fitted)),

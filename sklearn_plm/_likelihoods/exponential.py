@@ -228,10 +228,13 @@ class ExponentialFamily(Likelihood):
         halves = design.quadratic_form(inverse / 2) * working.weights
         halves *= predictor == bounded(predictor, self.link.bounds)  # past them, w stands still
         tilt, bend = self._log_weight_derivatives(law, predictor, working.mean)
-        if 2 * (halves / batch.rows.cases).max(initial=0) < SLIGHT_LEVERAGE:
-            return None, design.project((halves * tilt)[None])[0]
-        gram, projected = design.normal_equations(halves * bend, (halves * tilt)[None])
-        return gram, projected[0]
+        notable = (2 * halves > SLIGHT_LEVERAGE * batch.rows.cases).nonzero()[0]
+        if len(notable) > len(halves) / 8:
+            gram, projected = design.normal_equations(halves * bend, (halves * tilt)[None])
+            return gram, projected[0]
+        few = design.take(notable)
+        gram = few.cross(few, (halves * bend)[notable]) if len(notable) else None
+        return gram, design.project((halves * tilt)[None])[0]
 
     def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
         predictor, law = batch.predictor(raw), self.on(batch.rows)
