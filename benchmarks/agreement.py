@@ -18,7 +18,10 @@ def statsmodels(_):
     groups, links = np.arange(1000) % 50, families.links
     cases = {
         **{
-            name: (PartiallyLinearLogisticRegressor(formula, link=name), families.Binomial(link()))
+            name: (
+                PartiallyLinearLogisticRegressor(formula, link=name, bias_reduction=False),
+                families.Binomial(link()),
+            )
             for name, link in {
                 "logit": links.Logit,
                 "probit": links.Probit,
@@ -42,7 +45,7 @@ def statsmodels(_):
         "Largest differences from statsmodels, with no smooth",
         header,
         rows,
-        'Clustered errors are by `cov_type="cr1"`, which uses the observed information.',
+        'With `bias_reduction=False`. Clustered errors are by `cov_type="cr1"`.',
     )
 
 

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from hard_fits import BACKENDS, draw, judge
-from scipy.special import expit
-from simulation import main, percent, print_table, simulate
+from scipy.special import expit, ndtr
+from simulation import average, main, percent, print_table, simulate
 
 from sklearn_plm import DataDrivenScoreTest, PartiallyLinearRegressor
 from sklearn_plm import PartiallyLinearLogisticRegressor as Model
@@ -77,30 +77,28 @@ def neighbour(runs):
     print_table("A null smooth beside a weak curve", ["Backend", "Rejected at 5%"], rows, note)
 
 
-def sharp_rows(rng, curve):
-    w = rng.random(100_000)
-    x = curve(w) + rng.normal(size=len(w))
-    return np.c_[x, w], x + curve(w) + rng.normal(size=len(w))
-
-
-def sharp_slope(rng, curve, model):
-    return judge(model.fit(*sharp_rows(rng, curve)).coef_table()[1:2], 1)[1]
-
-
-def sharp_test(rng, curve, model):
-    return DataDrivenScoreTest(model).fit(*sharp_rows(rng, curve)).pvalue_ < 0.05
+def one_sharp(rng, curve, backend):
+    w, (own, errors) = rng.random(100_000), rng.normal(size=(2, 100_000))
+    x = curve(w) + own
+    check = DataDrivenScoreTest(PartiallyLinearRegressor(backend=backend))
+    slope = check.fit(np.c_[x, w], x + curve(w) + errors).estimator_.coef_table().iloc[1]
+    oracle = 1 + own @ errors / (own @ own)
+    return (slope.coef - oracle) / slope.se, check.pvalue_ < 0.05
 
 
 def sharp(runs):
-    rows = []
+    rows, runs = [], runs // 50
     for name, curve in SHARP.items():
-        for backend, counts in zip(BACKENDS, [(runs, runs // 5), (runs // 10,) * 2], strict=True):
-            rows.append([name, backend])
-            for run, count in zip((sharp_slope, sharp_test), counts, strict=True):
-                run = partial(run, curve=curve, model=PartiallyLinearRegressor(backend=backend))
-                rows[-1].append(f"{percent(simulate(run, count, name))} ({count:,})")
-    header = ["m(w)", "Backend", "Slope's coverage, %", "Score test's size, %"]
-    note = "x = m + noise, and a Gaussian outcome, on 100,000 rows. In brackets: the runs."
+        for backend in BACKENDS:
+            run = partial(one_sharp, curve=curve, backend=backend)
+            gaps, rejects = simulate(run, runs, name).T
+            covers = np.mean(ndtr(1.96 - gaps) - ndtr(-1.96 - gaps))
+            rows.append([name, backend, average(gaps, 2), f"{100 * covers:.1f}", int(sum(rejects))])
+    header = ["m(w)", "Backend", "Bias", "Coverage that it implies, %", "Score test's rejections"]
+    note = (
+        f"x = m + noise, and a Gaussian outcome, in {runs} runs of 100,000 rows. The bias is the "
+        "slope's distance from one that knows m, in standard errors."
+    )
     print_table("Curves that need a large basis", header, rows, note)
 
 

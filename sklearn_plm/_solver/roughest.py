@@ -6,6 +6,7 @@ A correction by derivatives vanishes when the choice is a straight line. This on
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -40,18 +41,26 @@ def roughest_penalty(fit: PenalisedFit, partialling: Partialling | None = None) 
 
 
 def _eased(matrix: Array, penalties: Penalties, gram: Array, directions: Array) -> Array:
-    """Scale each penalty down to the lightest under which a linear column was smoothed.
+    """Ease each penalty to the lightest under which a linear column was smoothed.
 
     A column that follows a curve can stand in for it, and then the outcome's likelihood does not
     ask for the curve. At a column's own smooth, its penalty balances the pull of the rows.
     """
     curved, pulls = directions * (penalties.roughness > 0)[:, None], gram @ directions
     for penalty, span in zip(penalties.each, penalties.spans, strict=True):
-        own = -(curved[span] * pulls[span]).sum(0)
-        outcomes = (curved[span] * (matrix[span, span] @ curved[span])).sum(0)
-        is_lighter = (own > 0) & (own < outcomes) & (penalty.given is None)
-        matrix[span, span] *= (own[is_lighter] / outcomes[is_lighter]).min(initial=1)
+        roughness, own = penalty.roughness, -(curved[span] * pulls[span]).sum(0)
+        sizes = roughness @ curved[span] ** 2
+        if penalty.given is None and (is_used := (own > 0) & (sizes > 0)).any():
+            lightest = np.diag((own[is_used] / sizes[is_used]).min() * roughness)
+            # A kernel's penalty has another shape, so compare what they leave of the curve.
+            matrix[span, span] = max(
+                matrix[span, span], lightest, key=partial(_edf, gram[span, span])
+            )
     return matrix
+
+
+def _edf(gram: Array, penalty: Array) -> float:
+    return float(positive_solver(gram + penalty)(gram).trace())
 
 
 def _penalty(

@@ -53,3 +53,13 @@ def test_fixed_smoothing_is_taken_at_its_word(first_stage):
     rng = np.random.default_rng(0)
     fit = first_stage(rng.random((100, 2)), rng.normal(size=100), smoothing=0.1)
     assert np.array_equal(roughest_penalty(fit).value, fit.objective.penalty)
+
+
+def test_an_unrelated_linear_column_does_not_widen_the_band(backend):
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(9):
+        x, w = rng.normal(size=300), rng.random(300)
+        y, model = w + rng.normal(size=300), PartiallyLinearRegressor(backend=backend)
+        beside = model.fit(np.c_[x, w], y).smooth_effect("x1").se.mean()
+        ratios.append(beside / model.fit(w[:, None], y).smooth_effect("x0").se.mean())
+    assert np.mean(ratios) < 1.1
