@@ -176,7 +176,9 @@ def speed(_):
         )
         table.append([f"{size:,}", *map(best, calls)])
     header = ["Rows", "`fit`", "`compare`", "by four subgroups", "`marginal_effects`"]
-    print_table("Speed", header, table, "Milliseconds, with five slopes and two smooths.")
+    print_table(
+        "Questions to a model", header, table, "Milliseconds, with five slopes and two smooths."
+    )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,12 @@ STUDY = {
     "hard_checks": ["hard_checks.py"],
     "score_test": ["score_test.py"],
 }
-TIMINGS = {name: [f"{name}.py"] for name in ("speed", "wide", "scale", "dependence")}
+TIMINGS = {
+    "peers": ["speed.py", "peers"],
+    "question_times": ["questions.py", "speed"],
+    "speed": ["speed.py", "shapes", "interfaces", "features"],
+    **{name: [f"{name}.py"] for name in ("wide", "scale", "dependence")},
+}
 
 if __name__ == "__main__":
     scripts = STUDY | TIMINGS
