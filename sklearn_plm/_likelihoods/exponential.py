@@ -233,8 +233,8 @@ class ExponentialFamily(Likelihood):
             gram, projected = design.normal_equations(halves * bend, (halves * tilt)[None])
             return gram, projected[0]
         few = design.take(notable)
-        gram = few.cross(few, (halves * bend)[notable]) if len(notable) else None
-        return gram, design.project((halves * tilt)[None])[0]
+        curvature = few.cross(few, (halves * bend)[notable]) if len(notable) else None
+        return curvature, design.project((halves * tilt)[None])[0]
 
     def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
         predictor, law = batch.predictor(raw), self.on(batch.rows)
