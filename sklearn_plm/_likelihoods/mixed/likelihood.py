@@ -108,7 +108,7 @@ class Mixed(Likelihood):
         weights = rows.weights if rows.precisions is None else rows.weights * rows.precisions
         mean, values = np.average(rows.y, weights=weights), [each.values for each in levels.others]
         sizes = np.average(np.square([*levels.values, *values]), 1, weights)
-        information = rows.weights.sum() / levels.counts * family.information(mean)
+        information = rows.weights.sum() / levels.counts * family.information(float(mean))
         widest = _WIDEST_IF_ADDITIVE if family.is_quadratic else _WIDEST
         limits = np.array([_LEAST_RELIABILITY / information, widest**2 + 0 * sizes]) / sizes
         scale, least = family.known_scale or 1.0, 1.0 if family.has_classes else 1e-12
