@@ -26,7 +26,6 @@ from sklearn_plm._inference.fit import Fit
 from sklearn_plm._likelihoods import Binomial, ExponentialFamily
 from sklearn_plm._likelihoods.matched import Matched
 from sklearn_plm._numerics.options import check_flag, check_option
-from sklearn_plm._reports import tables
 from sklearn_plm._tables.table import Table
 from sklearn_plm._typing import Array
 
@@ -197,10 +196,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
             odds they are.
         """
         self._require_logit()
-        table = tables.ratios(
-            self.coef_table(confidence_level).iloc[self._fitted.fit.slopes], "odds_ratio"
-        )
-        return table.rename_axis(columns=self._fitted.facts.target)
+        return self._ratios("odds_ratio", confidence_level)
 
     def smooth_odds_ratios(
         self,

@@ -118,6 +118,10 @@ class PartiallyLinearModel(ReportingModel):
         options = at, reference, given, simultaneous, confidence_level
         return curve_table(self._fitted, term, *options)
 
+    def _ratios(self, name: str, confidence_level: float) -> pd.DataFrame:
+        slopes = self.coef_table(confidence_level).iloc[self._fitted.fit.slopes]
+        return tables.ratios(slopes, name).rename_axis(columns=self._fitted.facts.target)
+
     def _smooth_ratios(
         self, name: str, term: str, at: Any, reference: Any, confidence_level: float, given: Any
     ) -> pd.DataFrame:

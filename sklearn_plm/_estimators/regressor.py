@@ -18,7 +18,6 @@ from sklearn_plm._likelihoods import LIKELIHOODS, ExponentialFamily
 from sklearn_plm._likelihoods.negative_binomial import THETAS
 from sklearn_plm._likelihoods.tweedie import POWERS
 from sklearn_plm._numerics.options import check_between, check_option
-from sklearn_plm._reports import tables
 
 _SHAPES = {"theta": THETAS, "power": POWERS}
 
@@ -111,10 +110,7 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
             The columns ``rate_ratio, lower, upper, pvalue``.
         """
         self._require_log()
-        table = tables.ratios(
-            self.coef_table(confidence_level).iloc[self._fitted.fit.slopes], "rate_ratio"
-        )
-        return table.rename_axis(columns=self._fitted.facts.target)
+        return self._ratios("rate_ratio", confidence_level)
 
     def smooth_rate_ratios(
         self,

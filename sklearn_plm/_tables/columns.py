@@ -78,11 +78,6 @@ class Column(NamedTuple):
         return self.values
 
 
-def is_polars(data: Any) -> bool:
-    """Whether `data` is a polars object, without importing polars."""
-    return type(data).__module__.startswith("polars.")
-
-
 def read_column(name: str, data: Any) -> Column:
     """Read a vector of numpy's, pandas' or Arrow's, or any Series that narwhals knows."""
     if isinstance(data, pd.Series) and isinstance(data.dtype, np.dtype):
