@@ -55,6 +55,7 @@ class BaseModel(Estimator, ABC):
     formula: str | None
     namespace: dict[str, Any] | None = None
     missing: str
+    n_imputations: int = 20
     propensity: Any
     auxiliary_features: Sequence[Any] | None
     weight_type: str

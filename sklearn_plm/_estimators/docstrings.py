@@ -41,6 +41,8 @@ _PARAMETERS = """formula : str, optional
         Widen the kernel where rows are sparse, and narrow it where they are dense.
     missing : {"raise", "drop", "ipw", "aipw", "impute"}, default="raise"
         What to do about missing outcomes. Only "drop" also accepts missing covariates.
+    n_imputations : int, default=20
+        With ``missing="multiple"``, the number of completed tables to fit and pool.
     propensity : str or classifier, optional
         The model for whether an outcome is observed: a right-hand formula, or a classifier to
         cross-fit. By default it is a logistic model, linear in this model's covariates.
@@ -88,6 +90,8 @@ def documented(family: str, without: tuple[str, ...] = ()) -> Callable[[Model], 
 
     The entries that are named in `without` are left out.
     """
+    if "auxiliary_features" in without:  # the model has no models for its gaps
+        without += ("n_imputations",)
 
     def fill(model: Model) -> Model:
         parameters = _PARAMETERS.replace("\n    {family}", family and f"\n    {family}")

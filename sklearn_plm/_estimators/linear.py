@@ -40,6 +40,8 @@ class HomoscedasticLinearRegressor(RegressionModel):
         as precise under Gaussian errors, and more so under heavy-tailed or skewed ones.
     missing : {"raise", "drop", "ipw", "aipw", "impute"}, default="raise"
         What to do about missing outcomes. Only "drop" also accepts missing covariates.
+    n_imputations : int, default=20
+        With ``missing="multiple"``, the number of completed tables to fit and pool.
     propensity : str or classifier, optional
         The model for whether an outcome is observed: a right-hand formula, or a classifier to
         cross-fit. By default it is a logistic model on this model's covariates.
@@ -90,6 +92,7 @@ class HomoscedasticLinearRegressor(RegressionModel):
         fit_intercept: bool = True,
         method: str = "ols",
         missing: str = "raise",
+        n_imputations: int = 20,
         propensity: Any = None,
         auxiliary_features: Sequence[Any] | None = None,
         weight_type: str = "sampling",

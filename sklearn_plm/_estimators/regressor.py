@@ -84,6 +84,7 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
         degree: int = 1,
         adaptive_bandwidth: bool = False,
         missing: str = "raise",
+        n_imputations: int = 20,
         propensity: Any = None,
         auxiliary_features: Sequence[Any] | None = None,
         weight_type: str = "sampling",
