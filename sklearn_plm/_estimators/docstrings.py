@@ -11,14 +11,19 @@ _PARAMETERS = """formula : str, optional
         A patsy formula, in which ``s(w)`` is a smooth, ``s(w1, w2)`` a joint smooth and
         ``offset(x)`` a term with coefficient one. ``s()`` takes ``k``, ``degree``, ``penalty``,
         ``by``, ``period`` and ``monotone``. A formula is Python code, so use only trusted ones.
-    smooth_features : list, optional
+    smooth_features : list, "auto", mask, slice or callable, optional
         Without a formula, the names or positions of the smooth columns; a tuple among them is a
-        joint smooth. All other columns are linear. By default the last column is smooth.
+        joint smooth. "auto" takes the numeric columns with ten or more values, or three under
+        `shrinkage`. A callable is given X. All other columns are linear. By default the last
+        column is smooth.
     namespace : dict, optional
         Your own values and functions, by the names that the formula uses for them.
     backend : {"spline", "kernel"}, default="spline"
         Penalised B-splines, or local polynomials.
     {family}
+    shrinkage : bool, default=False
+        For prediction. Every term gets a penalty that can take it to zero, chosen by REML, and a
+        new level counts as the average. Nothing is partialled out, and there are no p-values.
     partial_out : bool, default=True
         Solve Robinson's equation, with each linear column smoothed by its own parameters, which
         keeps smoothing bias out of the slopes. False gives the plain penalised likelihood.

@@ -37,7 +37,10 @@ from sklearn_plm._typing import Array
     ordinal : bool, default=False
         Whether three or more classes run from low to high. If so, one predictor gives the odds of
         being above each cut point, so a positive slope means higher classes. If not, each class
-        has its own log odds against the first. Text labels must come as an ordered categorical."""
+        has its own log odds against the first. Text labels must come as an ordered categorical.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, as in scikit-learn. The probabilities are then
+        those of a population with that mix of classes."""
 )
 class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
     """Classifier with logit P = X'β + m(W), where the shape of m is unknown.
@@ -78,6 +81,7 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
     smooth_effect = for_each_predictor(PartiallyLinearModel.smooth_effect)
     link: str
     ordinal: bool
+    class_weight: dict[Any, float] | str | None
 
     def __init__(
         self,
@@ -88,6 +92,8 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         backend: str = "spline",
         link: str = "logit",
         ordinal: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        shrinkage: bool = False,
         partial_out: bool = True,
         bias_reduction: bool | str = "auto",
         n_basis: int | str = "auto",

@@ -48,6 +48,7 @@ class PartiallyLinearModel(ReportingModel):
 
     smooth_features: Any
     backend: str
+    shrinkage: bool = False
     partial_out: bool
     bias_reduction: bool | str
     n_basis: int | str

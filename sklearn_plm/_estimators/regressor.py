@@ -75,6 +75,7 @@ class PartiallyLinearRegressor(RegressionModel, PartiallyLinearModel):
         family: str = "gaussian",
         theta: float | None = None,
         power: float | None = None,
+        shrinkage: bool = False,
         partial_out: bool = True,
         bias_reduction: bool | str = "auto",
         n_basis: int | str = "auto",
