@@ -3,7 +3,7 @@
 import contextlib
 import io
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -69,13 +69,11 @@ def clustered(rng, ordinal):
 
 
 DESIGNS = {
-    "X follows W, 500 rows": (plain, {}),
-    "The same, kernel backend": (plain, {"backend": "kernel"}),
-    "Three waves in W": (partial(plain, waves=3), {}),
-    "150 rows": (partial(plain, n=150), {}),
-    "A class of about 3%": (partial(plain, cuts=RARE_CUTS), {}),
-    "Sampled by class, with weights": (sampled_by_class, {}),
-    "60 uneven clusters": (clustered, {}),
+    "X follows W, 500 rows": plain,
+    "150 rows": partial(plain, n=150),
+    "A class of about 3%": partial(plain, cuts=RARE_CUTS),
+    "Sampled by class, with weights": sampled_by_class,
+    "60 uneven clusters": clustered,
 }
 
 
@@ -115,28 +113,37 @@ def curve(rng, ordinal):
     return judge(effect.iloc[1:], 2)
 
 
+def tested(rng, design, ordinal):
+    """Return the slope's error, whether its interval covers, and both p-values."""
+    rows, given = design(rng, ordinal)
+    tests = [check(Model(FORMULA, ordinal=ordinal)).fit(rows, **given) for check in CHECKS.values()]
+    row = row_of(tests[0].estimator_.coef_table(), "x")
+    return *judge(row, 0.5), *(test.pvalue_ for test in tests)
+
+
+@cache
+def true_models(name, ordinal, runs):
+    """Coverage and size come from the same fits."""
+    return simulate(partial(tested, design=DESIGNS[name], ordinal=ordinal), runs, name).T
+
+
 def coverage(runs):
-    fits = {name: partial(slope, design=own, **options) for name, (own, options) in DESIGNS.items()}
-    fits |= {
+    found = {name: [true_models(name, kind, runs) for kind in KINDS.values()] for name in DESIGNS}
+    others = {
+        "X follows W, kernel backend": partial(slope, design=plain, backend="kernel"),
+        "Three waves in W": partial(slope, design=partial(plain, waves=3)),
         "A level of 10 rows, log odds ratio −3": rare_level,
         "25 slopes of 0.4 on 300 rows": many_slopes,
-        "The same, without bias reduction": partial(many_slopes, bias_reduction=False),
         "The curve's peak against its trough": curve,
     }
-    rows = []
-    for name, run in fits.items():
-        rows.append([name])
-        for ordinal in KINDS.values():
-            errors, covers = simulate(partial(run, ordinal=ordinal), runs, name).T
-            rows[-1] += [average(errors), percent(covers)]
+    for name, run in others.items():
+        found[name] = [simulate(partial(run, ordinal=o), runs, name).T for o in KINDS.values()]
+    rows = [
+        [name, *(cell for own in each for cell in (average(own[0]), percent(own[1])))]
+        for name, each in found.items()
+    ]
     header = ["", *(f"{kind}: {what}" for kind in KINDS for what in ("bias", "coverage, %"))]
     print_table("Coverage", header, rows, f"{runs:,} runs each, with four classes.")
-
-
-def pvalues(rng, design, ordinal, **options):
-    rows, given = design(rng, ordinal)
-    model = Model(FORMULA, ordinal=ordinal, **options)
-    return [check(model).fit(rows, **given).pvalue_ for check in CHECKS.values()]
 
 
 def interaction(rng, ordinal):
@@ -145,19 +152,16 @@ def interaction(rng, ordinal):
 
 
 def checks(runs):
-    names = list(DESIGNS)
-    designs = {f"Size: {name}": DESIGNS[name] for name in [names[0], *names[3:]]}
-    designs["Power: 0.3 x z is left out"] = interaction, {}
-    rows = []
-    for name, (design, options) in designs.items():
-        rows.append([name])
-        for ordinal in KINDS.values():
-            found = simulate(
-                partial(pvalues, design=design, ordinal=ordinal, **options), runs, name
-            )
-            rows[-1] += [percent(each <= 0.05) for each in found.T]
+    found = {f"Size: {n}": [true_models(n, kind, runs) for kind in KINDS.values()] for n in DESIGNS}
+    name, run = "Power: 0.3 x z is left out", partial(tested, design=interaction)
+    found[name] = [simulate(partial(run, ordinal=o), runs // 4, name).T for o in KINDS.values()]
+    rows = [
+        [name, *(percent(pvalues <= 0.05) for own in each for pvalues in own[2:])]
+        for name, each in found.items()
+    ]
     header = ["", *(f"{kind}: {name}" for kind in KINDS for name in CHECKS)]
-    print_table("Rejections at the 5% level, %", header, rows, f"{runs:,} runs each.")
+    note = f"{runs:,} runs each for size, and {runs // 4} for power."
+    print_table("Rejections at the 5% level, %", header, rows, note)
 
 
 def proportional(runs):

@@ -4,7 +4,7 @@ import contextlib
 import io
 import warnings
 import zlib
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,11 @@ def counts(rng, predictor, theta=None, sd=0.0):
     return rng.poisson(rng.gamma(theta, mean / theta) if theta else mean) / exposure, exposure
 
 
+def averages(rng, predictor):
+    size = rng.integers(1, 21, len(predictor))
+    return rng.normal(predictor, 3 / np.sqrt(size)), size
+
+
 def gamma(rng, predictor, most=1):
     size = rng.integers(1, most + 1, len(predictor))
     return 1000 * rng.gamma(1.5 * size, np.exp(predictor) / (1.5 * size)), size
@@ -58,6 +63,7 @@ DESIGNS = {
     "Counts out of trials": Design("binomial", trials),
     "The same, with trials correlated 0.03": Design("binomial", partial(trials, correlation=0.03)),
     "The same, correlated 0.2": Design("binomial", partial(trials, correlation=0.2)),
+    "Gaussian means of 1 to 20": Design("gaussian", averages),
     "Poisson rates": Design("poisson", partial(counts, sd=1)),
     "Negative binomial": Design("negative_binomial", partial(counts, theta=1.5)),
     "Negative binomial rates": Design("negative_binomial", partial(counts, theta=1.5, sd=1)),
@@ -87,48 +93,61 @@ def confounded(rng, design, interaction=0.0, n=500, **options):
     return model, pd.DataFrame({"y": y, "x": x, "z": z, "w": w}), precisions
 
 
-def _cover(rng, design, backend):
-    model, rows, precisions = confounded(rng, design, backend=backend)
-    slope = model.fit(rows, sample_weight=precisions).coef_table().loc["x"]
-    shape = getattr(model, "theta_", getattr(model, "power_", np.nan))
-    return slope.lower <= SLOPE <= slope.upper, slope.coef - SLOPE, shape
+def _tested(model, rows, precisions):
+    tests = ResidualIndependenceTest(model), DataDrivenScoreTest(model)
+    return [test.fit(rows, sample_weight=precisions) for test in tests]
+
+
+def _true_model(rng, design):
+    """Return both p-values, any shape, and each backend's slope with its error and interval."""
+    model, rows, precisions = confounded(rng, design)
+    tests = _tested(model, rows, precisions)
+    spline = tests[0].estimator_
+    kernel = model.set_params(backend="kernel").fit(rows, sample_weight=precisions)
+    slopes = [
+        fit.coef_table().loc["x", ["coef", "se", "lower", "upper"]] for fit in (spline, kernel)
+    ]
+    shape = getattr(spline, "theta_", getattr(spline, "power_", np.nan))
+    return [*(test.pvalue_ for test in tests), shape, *np.ravel(slopes)]
+
+
+@cache
+def _true_models(name, runs):
+    """Coverage and size come from the same fits."""
+    return simulate(partial(_true_model, design=DESIGNS[name]), runs, name).T
 
 
 def coverage(runs):
     table = []
-    for name, design in DESIGNS.items():
-        run = partial(_cover, design=design, backend="spline")
-        covers, errors, shapes = simulate(run, runs, name).T
-        kernel = simulate(partial(_cover, design=design, backend="kernel"), runs // 5, name)[:, 0]
+    for name in DESIGNS:
+        found = _true_models(name, runs)
+        shapes, spline, kernel = found[2], found[3:7], found[7:]
+        covers = [(lower <= SLOPE) & (upper >= SLOPE) for *_, lower, upper in (spline, kernel)]
+        coef, se, *_ = spline
+        figures = average(coef - SLOPE), f"{se.mean() / coef.std():.2f}"
         shape = "" if np.isnan(shapes[0]) else f"{np.median(shapes):.2f}"
-        table.append([name, percent(covers), percent(kernel), average(errors), shape])
-    header = ["", "Spline, %", "Kernel, %", "Bias", "Median theta (1.5) or power (1.4)"]
+        table.append([name, *map(percent, covers), *figures, shape])
+    header = ["", "Spline, %", "Kernel, %", "Bias", "Standard error / true spread"]
+    header.append("Median theta (1.5) or power (1.4)")
     note = f"95% intervals for a slope of {SLOPE} when x follows w; {runs:,} runs of 500 rows."
-    note += f" The kernel has the first {runs // 5}."
-    print_table("Coverage", header, table, note)
+    print_table("Coverage", header, table, f"{note} The last three columns are for the spline.")
 
 
-def _reject(rng, design, interaction):
-    model, rows, precisions = confounded(rng, design, interaction)
-    tests = ResidualIndependenceTest(model), DataDrivenScoreTest(model)
-    return [test.fit(rows, sample_weight=precisions).pvalue_ < 0.05 for test in tests]
+def _wrong_model(rng, design):
+    return [test.pvalue_ for test in _tested(*confounded(rng, design, interaction=0.2))]
 
 
 def checks(runs):
     table = []
     for name, design in DESIGNS.items():
-        size = simulate(partial(_reject, design=design, interaction=0.0), runs, name).T
-        power = simulate(partial(_reject, design=design, interaction=0.2), runs // 5, name).T
-        table.append([name, *map(percent, [*size, *power])])
-    header = [
-        "",
-        *(f"{what}: {test}" for what in ("Size", "Power") for test in ("residual", "score")),
-    ]
+        wrong = simulate(partial(_wrong_model, design=design), runs // 4, name).T
+        table.append([name, *(percent(p <= 0.05) for p in [*_true_models(name, runs)[:2], *wrong])])
+    header = [f"{what}: {test}" for what in ("Size", "Power") for test in ("residual", "score")]
     note = (
         f"Rejections at 5%, in % of {runs:,} runs of 500 rows. Power is against a missing 0.2 x z, "
-        f"in {runs // 5}."
+        f"in {runs // 4} runs."
     )
-    print_table("Both tests", header, table, note)
+    print_table("Both tests", ["", *header], table, note)
 
 
 def load(name):

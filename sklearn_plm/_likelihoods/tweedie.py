@@ -10,12 +10,10 @@ from sklearn_plm._compiled.elementary import exp, log
 from sklearn_plm._compiled.jit import inlined
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
-from sklearn_plm._likelihoods.tweedie_series import log_height
+from sklearn_plm._likelihoods.tweedie_series import chance_of_claims_within, log_height
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
 
-# The sum over the number of claims reaches this many standard deviations from its mean.
-_REACH = 8
 # Nearer to 1 the density is a comb, and nearer to 2 the law is gamma.
 POWERS = 1.01, 1.99
 
@@ -168,15 +166,7 @@ class Tweedie(ExponentialFamily):
             far = np.exp(2 / (scale * mean) + special.log_ndtr(-root * (y / mean + 1)))
             return (special.ndtr(root * (y / mean - 1)) + far,) * 2
         rate, shape, size = self._claims(mean, scale)
-        # Among many claims the terms change slowly, so that every few stand for those between.
-        stride = np.maximum(np.floor(np.sqrt(rate / (1 + shape)) / 2), 1)
-        reach = _REACH * (np.sqrt(rate) + 1)
-        first, level = np.maximum(np.floor(rate - reach), 1), np.exp(-rate) + 0 * y
-        for step in range(int(np.max((rate + reach - first) / stride, initial=0)) + 1):
-            count = first + step * stride
-            chance = stride * np.exp(count * np.log(rate) - rate - special.gammaln(count + 1))
-            level += chance * special.gammainc(count * shape, y / size)
-        level = np.minimum(level, 1)
+        level = np.minimum(np.exp(-rate) + chance_of_claims_within(y / size, rate, shape), 1)
         return level * (y > 0), level
 
     def draw(self, mean: Array, scale: Any, rng: np.random.Generator) -> Array:

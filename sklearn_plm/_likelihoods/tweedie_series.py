@@ -1,4 +1,4 @@
-"""The part of Tweedie's density that has no closed form (Dunn and Smyth, 2005)."""
+"""The parts of Tweedie's law that are sums over the number of claims (Dunn and Smyth, 2005)."""
 
 import numpy as np
 from scipy import special
@@ -8,6 +8,30 @@ from sklearn_plm._typing import Array
 
 # If the likeliest number of claims is larger, the saddlepoint's expansion is right to six digits.
 _MOST_CLAIMS = 300
+# A sum starts this many standard deviations below the mean number, and stops at so small a term.
+_REACH, _NEGLIGIBLE = 8, 1e-16
+
+
+def chance_of_claims_within(limit: Array, rate: Array, shape: float) -> Array:
+    """Return the chance that there are claims, and that they total no more than the `limit`.
+
+    Their number is Poisson with mean `rate`, and each is gamma with this `shape` and scale one.
+    """
+    form = np.broadcast_shapes(np.shape(limit), np.shape(rate))
+    limit, rate = (np.broadcast_to(each, form).ravel() for each in (limit, rate))
+    # Among many claims the terms change slowly, so that every few stand for those between.
+    stride = np.maximum(np.floor(np.sqrt(rate / (1 + shape)) / 2), 1)
+    counts = np.maximum(np.floor(rate - _REACH * (np.sqrt(rate) + 1)), 1)
+    totals, active = 0 * limit, np.flatnonzero(limit > 0)
+    while len(active):
+        count, mean = counts[active], rate[active]
+        chance = stride[active] * np.exp(count * np.log(mean) - mean - special.gammaln(count + 1))
+        within = special.gammainc(count * shape, limit[active])
+        totals[active] += chance * within
+        counts[active] += stride[active]
+        # `within` falls as the count grows, and past the mean so does `chance`.
+        active = active[within * np.where(count > mean, chance, 1) > _NEGLIGIBLE]
+    return totals.reshape(form)
 
 
 def log_height(log_y: Array, log_scale: Array, power: float) -> Array:
