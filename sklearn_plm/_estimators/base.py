@@ -357,6 +357,7 @@ def _warn_of_trouble(fit: Fit, facts: Facts) -> None:
         (advice.separation(fit), SeparationWarning),
         (advice.non_convergence(fit), ConvergenceWarning),
         (advice.wrong_offset(fit), UserWarning),
+        (advice.wrong_order(fit, facts), UserWarning),
     ):
         if message:
             warnings.warn(message, category, stacklevel=3)

@@ -60,7 +60,7 @@ def prepare(
     if isinstance(recipe.likelihood, Conditional):
         return arranged(learned, recipe)
     learned = with_precisions(learned, recipe)
-    _check_outcomes(learned, recipe.likelihood)
+    _check_outcomes(learned, recipe.likelihood, is_to_fit=not known)
     if recipe.missing in MODELLED and learned.counts.missing_outcome:
         return model_missing(learned, recipe, auxiliary, is_dask(table.data))
     return Prepared(learned, learned.rows)
@@ -79,14 +79,17 @@ def _check_random(terms: Terms, auxiliary: Terms, recipe: Recipe, is_on_dask: bo
         )
 
 
-def _check_outcomes(learned: Learned, likelihood: Likelihood) -> None:
+def _check_outcomes(learned: Learned, likelihood: Likelihood, is_to_fit: bool) -> None:
     if type(likelihood).is_impossible is Likelihood.is_impossible:  # spare Dask a pass
         return
 
-    def impossible(rows: Rows) -> list[float]:
-        return rows.y[likelihood.is_impossible(rows.y) & np.asarray(rows.observed)][:1].tolist()
+    def survey(rows: Rows) -> tuple[list[float], int]:
+        y = rows.y if rows.observed is None else rows.y[rows.observed]
+        return y[np.flatnonzero(likelihood.is_impossible(y))[:1]].tolist(), int(y.any())
 
-    if found := learned.rows.sum(impossible):
-        raise ValueError(
-            f"The outcome {learned.outcome_name!r} is {likelihood.outcome}, but holds {found[0]:g}."
-        )
+    impossible, has_positive = learned.rows.sum(survey)
+    start = f"The outcome {learned.outcome_name!r} is {likelihood.outcome}, but"
+    if impossible:
+        raise ValueError(f"{start} holds {impossible[0]:g}.")
+    if is_to_fit and likelihood.link.name == "log" and not has_positive:
+        raise ValueError(f"{start} is zero in every row, so its mean has no logarithm to fit.")

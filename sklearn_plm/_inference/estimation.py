@@ -8,6 +8,7 @@ from itertools import compress, cycle
 import numpy as np
 
 from sklearn_plm._inference.band_covariance import band_moments
+from sklearn_plm._inference.class_order import reversed_classes
 from sklearn_plm._inference.fit import Aliasing, CurveFindings, Fit
 from sklearn_plm._inference.joint_tests import JointEvidence
 from sklearn_plm._inference.profile import skewness_of
@@ -102,6 +103,7 @@ def infer(
         offset_misfit=_offset_misfit(solution, likelihood, constants[0]),
         support=support and Deferred(lambda: replace(support.value, jackknife=None).mapped(carry)),
         raw_shift=raw_shift,
+        reversed_classes=reversed_classes(problem, solution.raw),
     )
 
 

@@ -77,7 +77,7 @@ class _Hat:
         left = 1 - np.minimum(leverages, BLIND_LEVERAGE)
         if fitted is not None:
             left = np.maximum(2 * left - 1 + fitted, left**2)
-        return (leverages <= BLIND_LEVERAGE) * (left**-0.5 if self.is_corrected else 1.0)
+        return (leverages <= BLIND_LEVERAGE) * (1 / np.sqrt(left) if self.is_corrected else 1.0)
 
 
 def sandwich_of(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from sklearn_plm._likelihoods.likelihood import Batch, Likelihood, Scores
 from sklearn_plm._likelihoods.links import LINKS, Link
+from sklearn_plm._likelihoods.precision import normal_scores
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._typing import Array
 
@@ -82,7 +82,7 @@ class Categorical(Likelihood):
         if kind == "deviance":
             own = (is_class * mean).sum(0).clip(max=1)
             return np.copysign(np.sqrt(-2 * np.log(own)), lower + upper - 1)
-        return special.ndtri((lower + draws * (upper - lower)).clip(1e-16, 1 - 1e-16))
+        return normal_scores(lower, upper, draws)
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
         """Return an outcome for each column of the chances in `mean`."""

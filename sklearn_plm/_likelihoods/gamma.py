@@ -49,10 +49,6 @@ class Gamma(ExponentialFamily):
     def residual_curvature(self, mean: Array) -> float:
         return 1.0
 
-    def log_density(self, y: Array, mean: Array, scale: Array | float) -> Array:
-        """Return the log of each outcome's density."""
-        return -(self.deviance(y, mean) / scale + _normaliser(np.log(y), scale)) / 2
-
     def constants(self, y: Array, weights: Array) -> Array:
         return self.constants_of_averages(y, weights, 1.0)
 
@@ -61,7 +57,11 @@ class Gamma(ExponentialFamily):
         best = -2 * (weights * precisions) @ (1 + logs)
         if self.dispersion is None:
             return np.array([best, 0.0])
-        rest = weights @ _normaliser(logs, self.dispersion / precisions)
+        scale = self.dispersion / precisions
+        # −2 log density where the mean is the outcome.
+        rest = weights @ (
+            2 * logs + (np.log(2 * np.pi * scale) + 2 * stirling_remainder(1 / scale))
+        )
         return np.array([best, best / self.dispersion + rest])
 
     def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
@@ -85,8 +85,3 @@ class Gamma(ExponentialFamily):
     def draw(self, mean: Array, scale: Any, rng: np.random.Generator) -> Array:
         # Under a large scale a draw can underflow to zero, which is no gamma outcome.
         return np.maximum(rng.gamma(1 / scale, mean * scale), np.finfo(float).tiny)
-
-
-def _normaliser(log_y: Array, scale: Array | float) -> Array:
-    """Return −2 log density where the mean is the outcome."""
-    return 2 * log_y + (np.log(2 * np.pi * scale) + 2 * stirling_remainder(1 / scale))

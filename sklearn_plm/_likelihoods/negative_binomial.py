@@ -10,7 +10,7 @@ from sklearn_plm._compiled.elementary import log1p
 from sklearn_plm._compiled.jit import inlined, jit
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
-from sklearn_plm._likelihoods.poisson import Poisson
+from sklearn_plm._likelihoods.poisson import Poisson, draw_counts
 from sklearn_plm._likelihoods.precision import counts_of, tally
 from sklearn_plm._likelihoods.stirling import stirling_remainder
 from sklearn_plm._numerics.rows import Rows
@@ -68,15 +68,11 @@ class NegativeBinomial(ExponentialFamily):
         columns = map(np.ascontiguousarray, (counts, mean, rows.weights))
         return _sum_losses(thetas, *columns) - 2 * _log_ways(values, thetas[:, None]) @ totals
 
-    def log_density(self, y: Array, mean: Array, scale: float = 1.0) -> Array:
-        """Return the log of each count's probability."""
-        return _log_coefficients(y, self.theta) - self.loss(y, mean) / 2
-
     def constants(self, y: Array, weights: Array) -> Array:
         # A stand-in for a missing count can be negative.
         y, weights = tally(np.maximum(y, 0), weights)
-        parts = _half_loss_at_best(y, self.theta), _log_coefficients(y, self.theta)
-        return -2 * np.array(parts) @ weights
+        log_ways = _log_ways(y, self.theta) + special.xlogy(y, y) - y - special.gammaln(y + 1)
+        return -2 * np.array([_half_loss_at_best(y, self.theta), log_ways]) @ weights
 
     def residual_curvature(self, mean: Array) -> Array:
         return mean / (mean + self.theta)
@@ -104,7 +100,7 @@ class NegativeBinomial(ExponentialFamily):
         return below, special.betainc(self.theta, count + 1, chance)
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
-        return rng.poisson(rng.gamma(self.theta, mean / self.theta)).astype(float)
+        return draw_counts(rng.gamma(self.theta, mean / self.theta), rng)
 
     def recession(self, y: Array) -> Array:
         return -(y <= 0).view(np.int8)
@@ -129,8 +125,3 @@ def _log_ways(y: Array, theta: Array | float) -> Array:
     """Return log Γ(θ + y) − log Γ(θ) − y log y + y, whose size is that of the lesser of θ and y."""
     remainders = stirling_remainder(theta + y) - stirling_remainder(theta)
     return _half_loss_at_best(y, theta) - np.log1p(y / theta) / 2 + remainders
-
-
-def _log_coefficients(y: Array, theta: float) -> Array:
-    """Return log Γ(θ + y) − log Γ(θ) − log y!."""
-    return _log_ways(y, theta) + special.xlogy(y, y) - y - special.gammaln(y + 1)

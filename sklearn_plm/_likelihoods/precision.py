@@ -84,11 +84,8 @@ class Proportions(PreciseRows):
         totals = np.zeros(2)
         for counts, sign in (events, 2), (abs(self.precisions - events), 2), (self.precisions, -2):
             values, pooled = tally(counts, weights)
-            totals += (
-                sign
-                * np.array([special.xlogy(values, values), special.gammaln(values + 1)])
-                @ pooled
-            )
+            parts = special.xlogy(values, values), special.gammaln(values + 1)
+            totals += sign * (np.array(parts) @ pooled)
         return totals
 
     def quantile_interval(self, y: Array, mean: Array, scale: float) -> tuple[Array, Array]:
@@ -102,7 +99,12 @@ class Proportions(PreciseRows):
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
         trials = np.rint(self.precisions)
-        return rng.binomial(trials.astype(np.int64), mean) / trials
+        events = rng.binomial(trials.astype(np.int64), mean)
+        if not events.any():  # no model can be fitted to one class
+            events[np.argmax(trials * mean)] = 1
+        elif (events == trials).all():
+            events[np.argmax(trials * (1 - mean))] -= 1
+        return events / trials
 
 
 class Rates(PreciseRows):

@@ -10,6 +10,7 @@ from sklearn_plm._compiled.elementary import exp, log
 from sklearn_plm._compiled.jit import inlined
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
+from sklearn_plm._likelihoods.poisson import draw_counts
 from sklearn_plm._likelihoods.tweedie_series import chance_of_claims_within, log_height
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
@@ -79,10 +80,8 @@ class Tweedie(ExponentialFamily):
     def misfits(self, shapes: Array, rows: Rows, predictor: Array) -> Array:
         precisions = 1.0 if rows.precisions is None else rows.precisions / self.typical_precision
         logs = np.log(self.link.mean(predictor) / self.unit)
-        weights, paid, unpaid = (
-            rows.weights * precisions,
-            *map(np.flatnonzero, (rows.y, rows.y == 0)),
-        )
+        weights = rows.weights * precisions
+        paid, unpaid = np.flatnonzero(rows.y), np.flatnonzero(rows.y == 0)
         log_y = np.log(rows.y[paid] / self.unit)
         gaps, sizes = logs[paid] - log_y, np.log(np.broadcast_to(precisions, len(rows))[paid])
         laws, deviances = list(map(self.with_shape, shapes)), {}
@@ -99,25 +98,17 @@ class Tweedie(ExponentialFamily):
             ]
         )
 
-    def log_density(self, y: Array, mean: Array, scale: Array | float) -> Array:
-        """Return the log of each outcome's density, or of its probability if it is zero."""
-        return self._log_heights(y, scale) - self.deviance(y, mean) / (2 * scale)
-
-    def _log_heights(self, y: Array, scale: Array | float) -> Array:
-        heights, paid = np.zeros(len(y)), np.flatnonzero(y > 0)
-        logs = np.log(y[paid] / self.unit), np.log(np.broadcast_to(scale, len(y))[paid])
-        heights[paid] = log_height(*logs, self.power) - np.log(y[paid])
-        return heights
-
     def constants(self, y: Array, weights: Array) -> Array:
         return self.constants_of_averages(y, weights, 1.0)
 
     def constants_of_averages(self, y: Array, weights: Array, precisions: Array | float) -> Array:
         if self.dispersion is None:
             return np.zeros(2)
-        heights = self._log_heights(y, self.dispersion / precisions)
+        paid, scales = np.flatnonzero(y > 0), np.broadcast_to(self.dispersion / precisions, len(y))
+        log_y = np.log(y[paid])
+        heights = log_height(log_y - np.log(self.unit), np.log(scales[paid]), self.power) - log_y
         best = (weights * precisions) @ self._best(y)
-        return np.array([best, best / self.dispersion - 2 * weights @ heights])
+        return np.array([best, best / self.dispersion - 2 * weights[paid] @ heights])
 
     def minus_twice_log_likelihood(self, loss: float, constant: float, n: float) -> float:
         return loss / (self.dispersion or 1.0) + constant
@@ -173,7 +164,7 @@ class Tweedie(ExponentialFamily):
         if self.power == 3:
             return rng.wald(mean, 1 / scale)
         rate, shape, size = self._claims(mean, scale)
-        return rng.gamma(shape * rng.poisson(rate), size)
+        return rng.gamma(shape * draw_counts(rate, rng), size)
 
     def recession(self, y: Array) -> Array:
         return -(y <= 0).view(np.int8)

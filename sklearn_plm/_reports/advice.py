@@ -8,6 +8,7 @@ import numpy as np
 
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.views import predictor_views
+from sklearn_plm._likelihoods.tweedie import POWERS
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._reports.summary import first_few
 from sklearn_plm._reports.tables import each_coefficient
@@ -72,9 +73,23 @@ def wrong_offset(fit: Fit) -> str | None:
     )
 
 
+def wrong_order(fit: Fit, facts: Facts) -> str | None:
+    """Name two classes whose order the rows contradict."""
+    if not fit.reversed_classes:
+        return None
+    lower, higher = fit.reversed_classes
+    return (
+        f"The classes of {facts.outcome!r} seem to be out of order: {higher!r} is taken to lie "
+        f"above {lower!r}, but its rows have clearly lower predictions. Check the order, or use "
+        "ordinal=False. scikit-learn's cross_val_predict and ensembles number text labels "
+        "alphabetically, so give them numbers."
+    )
+
+
 def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
     """Return everything that needs attention."""
     found = [collinearity(fit, facts), separation(fit), non_convergence(fit), wrong_offset(fit)]
+    found.append(wrong_order(fit, facts))
     if fit.curves is not None and not fit.is_infinite.all():
         for label, part in predictor_views(fit).items():
             prefix = "" if label is None else f"For the class {label!r}, "
@@ -162,6 +177,11 @@ def _sampling(fit: Fit, facts: Facts) -> Iterator[str]:
         yield f"With only {facts.n_groups} groups, cluster-robust intervals may be too narrow."
     if fit.likelihood.reported_shape.get("theta", 0) > _POISSON_THETA:
         yield 'The counts vary no more than Poisson counts, so family="poisson" would do.'
+    if fit.likelihood.reported_shape.get("power", 2) <= POWERS[0]:
+        yield (
+            "The power is at its lower limit, as happens with whole numbers. Counts suit "
+            'family="poisson" or "negative_binomial".'
+        )
     if facts.n_trials and fit.scale != 1:
         yield (
             f"The counts vary {fit.scale:.1f} times as much as independent trials allow. The "

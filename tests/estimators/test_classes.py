@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import special, stats
 from sklearn.base import clone
+from sklearn.model_selection import cross_val_predict
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.numdiff import approx_fprime
 
@@ -175,6 +176,35 @@ def test_tables_follow_the_declared_order_and_columns_are_sorted(ordinal):
     assert_allclose(model.residuals(named, kind="pearson").std(0), 1, atol=0.25)
     frame = pl.from_pandas(named.astype({"y": str})).cast({"y": pl.Enum(LEVELS)})
     assert_allclose(clone(plain).fit(frame).coef_, plain.coef_)
+
+
+def test_an_order_that_the_rows_contradict_is_named():
+    rows, model = labelled(sample(True)), Logistic("y ~ x + s(w)", ordinal=True)
+    with pytest.warns(UserWarning, match="'mid' is taken to lie above 'low'"):
+        model.fit(rows.assign(y=pd.Categorical(rows.y.astype(str), ordered=True)))
+    assert "out of order" in str(model.summary())
+    with pytest.warns(UserWarning, match="number text labels alphabetically"):
+        cross_val_predict(model, rows[["x", "w"]], rows.y, cv=2, method="predict_proba")
+    with pytest.raises(ValueError, match="y differs from 'y'"):
+        cross_val_predict(model, rows, rows.y, cv=2, method="predict_proba")
+
+
+@pytest.mark.filterwarnings("error")
+def test_cross_validation_keeps_an_order_that_the_formula_reads():
+    rows, model = sample(True), Logistic("y ~ x + s(w)", ordinal=True)
+    numbers, labels = (
+        cross_val_predict(model, X, cv=2, method="predict_proba") for X in (rows, labelled(rows))
+    )
+    assert_allclose(labels, numbers[:, [2, 0, 1]])
+
+
+@pytest.mark.compiled
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ z"])
+def test_no_order_is_contradicted_by_noise(formula):
+    for seed in range(20):
+        model = Logistic(formula, ordinal=True).fit(sample(True, 100, seed))
+        assert "out of order" not in str(model.summary())
 
 
 def test_a_class_that_is_empty_in_a_level_gains_half_a_row():

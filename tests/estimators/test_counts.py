@@ -284,6 +284,26 @@ class TestShapes:
         with pytest.raises(ValueError, match=message):
             Regressor(f"{outcome} ~ x", **options).fit(rows)
 
+    @pytest.mark.parametrize("family", ["poisson", "negative_binomial", "tweedie"])
+    def test_an_outcome_that_is_all_zero_is_refused(self, rows, family):
+        model, is_zero = Regressor("count ~ x", family=family), rows["count"] == 0
+        zeros, gaps = rows[is_zero], rows.assign(count=rows["count"].where(is_zero))
+        cases = [
+            (zeros, None, "raise"),
+            (dd.from_pandas(zeros, 2), None, "raise"),
+            (rows, 1.0 * is_zero, "raise"),
+            (gaps, None, "aipw"),
+        ]
+        for X, weights, missing in cases:
+            with pytest.raises(ValueError, match=r"'count' is .*, but is zero in every row"):
+                model.set_params(missing=missing).fit(X, sample_weight=weights)
+        assert (model.fit(rows).residuals(zeros) < 0).all()
+
+    def test_counts_are_no_tweedie_amounts(self, rows):
+        counts, amounts = (Regressor(f"{y} ~ x", family="tweedie") for y in ("cases", "claims"))
+        assert "lower limit" in str(counts.fit(rows).summary())
+        assert "lower limit" not in str(amounts.fit(rows).summary())
+
 
 @pytest.mark.compiled
 @pytest.mark.parametrize("test", TESTS)

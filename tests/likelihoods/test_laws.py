@@ -1,5 +1,7 @@
 """The laws with a scale or a shape, against scipy, scikit-learn and their own draws."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,6 +22,13 @@ LAWS = [
     NegativeBinomial("log", 1.7),
     *(Tweedie("log", power) for power in (1.1, 1.5, 1.9, 3)),
 ]
+
+
+def log_density(family, y, mean, scale=1.0):
+    """Return the log likelihood of each outcome alone, by the way that leads to the AIC."""
+    law = replace(family, dispersion=scale) if family.has_scale else family
+    constants = [law.constants(np.array([each]), np.ones(1))[1] for each in y]
+    return -law.minus_twice_log_likelihood(law.loss(y, mean), np.array(constants), 1) / 2
 
 
 @pytest.mark.parametrize(
@@ -56,6 +65,14 @@ def test_draws_follow_the_distribution_function_and_the_variance(family):
     assert pearson == pytest.approx(0.3 if family.has_scale else 1, rel=0.12)
 
 
+@pytest.mark.parametrize("family", [Binomial("logit"), Poisson("log"), *LAWS[1:3]], ids=repr)
+def test_a_model_can_be_fitted_to_any_draw(family):
+    law, rng, mean = family.at(np.array([1.0, 3, 2])), np.random.default_rng(0), np.full(3, 1e-12)
+    assert np.count_nonzero(law.draw(mean, 1.0, rng)) == 1
+    if family.has_classes:
+        assert_allclose(law.draw(1 - mean, 1.0, rng), [1, 2 / 3, 1])
+
+
 @pytest.mark.parametrize("family", LAWS, ids=repr)
 def test_the_score_is_the_slope_of_the_deviance(family):
     working = family.working(np.log(MEAN), Y, np.ones(4))
@@ -79,7 +96,7 @@ def test_a_power_with_no_law_is_named():
 @pytest.mark.parametrize("theta", [1e-3, 1.7, 300.0, 1e8])
 def test_the_negative_binomial_density_keeps_its_digits(theta):
     law = stats.poisson(MEAN) if theta == 1e8 else stats.nbinom(theta, theta / (theta + MEAN))
-    assert_allclose(NegativeBinomial("log", theta).log_density(Y, MEAN), law.logpmf(Y), rtol=1e-6)
+    assert_allclose(log_density(NegativeBinomial("log", theta), Y, MEAN), law.logpmf(Y), rtol=1e-6)
 
 
 @pytest.mark.parametrize("scale", [0.002, 0.1, 5])
@@ -87,7 +104,7 @@ def test_the_negative_binomial_density_keeps_its_digits(theta):
 def test_the_density_is_the_slope_of_the_distribution_function(family, scale):
     y = MEAN * [1.03, 1.02, 0.97, 1.01]
     low, high = (family.quantile_interval(y * (1 + h), MEAN, scale)[1] for h in (-1e-5, 1e-5))
-    density = np.exp(family.log_density(y, MEAN, scale))
+    density = np.exp(log_density(family, y, MEAN, scale))
     assert_allclose(density, (high - low) / (2e-5 * y), rtol=1e-4, atol=1e-9)
 
 
