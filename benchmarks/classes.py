@@ -7,7 +7,8 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from peers import run_r, timed
+from peers import run_r
+from races import R_TERMS, Race, print_races
 from simulation import average, main, percent, print_table, simulate
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
@@ -317,30 +318,22 @@ def real(runs):
     print_table("Real tables", header, rows, note)
 
 
-def speed(runs, sizes=(1_000, 100_000, 1_000_000)):
-    """Time five slopes and two smooths of 20 basis functions, on four classes."""
-    rng, rows = np.random.default_rng(0), []
-    right = "x0 + x1 + x2 + x3 + x4 + s(w0, bs='cr', k=20) + s(w1, bs='cr', k=20)"
-    peers = {
-        "ordinal": ("bam", f"bam(I(y + 1) ~ {right}, ocat(R=4), d, discrete=TRUE)"),
-        "multinomial": ("gam", f"gam(list(y ~ {right}, ~ {right}, ~ {right}), multinom(K=3), d)"),
+def speed(_, sizes=(1_000, 100_000, 1_000_000)):
+    """Time four classes. The peers count ordered ones from one, and gamrs has no multinomial."""
+    races = {
+        "ordinal": Race(
+            Model(ordinal=True),
+            lambda rng, predictor: (1 + draw(rng, predictor, True), 1),
+            f"bam(y ~ {R_TERMS}, ocat(R=4), d, discrete=TRUE)",
+            {"family": "ocat", "r": 4},
+        ),
+        "multinomial": Race(
+            Model(),
+            lambda rng, predictor: (draw(rng, predictor, False), 1),
+            f"gam(list(y ~ {R_TERMS}, ~ {R_TERMS}, ~ {R_TERMS}), multinom(K=3), d)",
+        ),
     }
-    for kind, ordinal in KINDS.items():
-        for n in sizes:
-            X, W = rng.normal(size=(n, 5)), rng.random((n, 2))
-            y = draw(rng, 0.3 * X.sum(1) + np.sin(2 * np.pi * W).sum(1), ordinal)
-            model = Model(smooth_features=[5, 6], n_basis=20, ordinal=ordinal)
-            model.fit(np.c_[X, W][:1000], y[:1000])  # loads the compiled code
-            seconds, _ = timed(partial(model.fit, np.c_[X, W], y))
-            rows.append([kind, f"{n:,}", f"{seconds:.3g}", "", ""])
-            data = pd.DataFrame(
-                np.c_[X, W, y], columns=[*(f"x{j}" for j in range(5)), "w0", "w1", "y"]
-            )
-            name, call = peers[kind]
-            code = f"cat(min(replicate({1 + 2 * (n < 10_000)}, system.time({call})[3])))"
-            if n <= 100_000 and (theirs := run_r(data, code)) is not None:
-                rows[-1][3:] = f"{name}: {theirs.item():.3g}", f"{theirs.item() / seconds:.0f}"
-    print_table("Seconds to fit", ["", "Rows", "Ours", "mgcv", "Ratio"], rows)
+    print_races(races, sizes)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ its derivatives by differences, which for one or two parameters costs a few ligh
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import combinations
 from typing import Any
 
@@ -51,24 +52,29 @@ def reshaped(problem: Problem, raw: Array) -> Problem | None:
 
 def _descent(slope: Array, curvature: Array) -> Array:
     """Return Newton's step, made to run downhill and kept short."""
-    sizes, axes = np.linalg.eigh(np.nan_to_num(curvature))
+    sizes, axes = np.linalg.eigh(np.where(np.isfinite(curvature), curvature, 0))
     step = -axes @ (slope @ axes / np.maximum(abs(sizes), 1e-300))
     return step / max(abs(step).max() / _LONGEST_STEP, 1.0)
+
+
+@cache
+def _stencil(count: int) -> Array:
+    """Return no move, then moves ahead along each axis and each pair of axes, and then back."""
+    axes = _SPACING * np.eye(count)
+    ahead = np.array([*axes, *map(sum, combinations(axes, 2))])
+    return np.vstack([np.zeros(count), ahead, -ahead])
 
 
 def _expand(
     fitted: Partitions[tuple[Rows, Array]], likelihood: Likelihood, shape: Array
 ) -> tuple[float, Array, Array]:
     """Return −2 log likelihood at `shape`, with its first and second derivatives."""
-    count, pairs = len(shape), list(combinations(range(len(shape)), 2))
-    axes = _SPACING * np.eye(count)
-    moves = np.array([*axes, *(axes[i] + axes[j] for i, j in pairs)])
-    shapes = np.vstack([shape, shape + moves, shape - moves])
+    count, shapes = len(shape), shape + _stencil(len(shape))
     values = fitted.sum(lambda pair: likelihood.misfits(shapes, *pair))
-    ahead, behind = np.split(values[1:] - values[0], 2)
+    ahead, behind = (values[1:] - values[0]).reshape(2, -1)
     bends = (ahead + behind) / _SPACING**2
     curvature = np.diag(bends[:count])
-    for (i, j), bend in zip(pairs, bends[count:], strict=True):
+    for (i, j), bend in zip(combinations(range(count), 2), bends[count:], strict=True):
         curvature[i, j] = curvature[j, i] = (bend - bends[i] - bends[j]) / 2
     return values[0], (ahead - behind)[:count] / (2 * _SPACING), curvature
 
