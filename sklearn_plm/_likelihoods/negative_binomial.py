@@ -10,7 +10,7 @@ from sklearn_plm._compiled.elementary import log1p
 from sklearn_plm._compiled.jit import inlined, jit
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
-from sklearn_plm._likelihoods.poisson import Poisson, draw_counts
+from sklearn_plm._likelihoods.poisson import Poisson
 from sklearn_plm._likelihoods.precision import counts_of, tally
 from sklearn_plm._likelihoods.stirling import stirling_remainder
 from sklearn_plm._numerics.rows import Rows
@@ -100,7 +100,7 @@ class NegativeBinomial(ExponentialFamily):
         return below, special.betainc(self.theta, count + 1, chance)
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
-        return draw_counts(rng.gamma(self.theta, mean / self.theta), rng)
+        return rng.poisson(rng.gamma(self.theta, mean / self.theta)).astype(float)
 
     def recession(self, y: Array) -> Array:
         return -(y <= 0).view(np.int8)

@@ -9,14 +9,6 @@ from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._typing import Array
 
 
-def draw_counts(mean: Array, rng: np.random.Generator) -> Array:
-    """Return Poisson counts, but never all zeros, to which no model can be fitted."""
-    counts = rng.poisson(mean).astype(float)
-    if not counts.any():
-        counts[np.argmax(mean)] = 1.0
-    return counts
-
-
 class Poisson(ExponentialFamily):
     """A count."""
 
@@ -51,7 +43,7 @@ class Poisson(ExponentialFamily):
         return below, special.pdtr(y, mean)
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
-        return draw_counts(mean, rng)
+        return rng.poisson(mean).astype(float)
 
     def recession(self, y: Array) -> Array:
         return -(y <= 0).view(np.int8)

@@ -99,12 +99,7 @@ class Proportions(PreciseRows):
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
         trials = np.rint(self.precisions)
-        events = rng.binomial(trials.astype(np.int64), mean)
-        if not events.any():  # no model can be fitted to one class
-            events[np.argmax(trials * mean)] = 1
-        elif (events == trials).all():
-            events[np.argmax(trials * (1 - mean))] -= 1
-        return events / trials
+        return rng.binomial(trials.astype(np.int64), mean) / trials
 
 
 class Rates(PreciseRows):

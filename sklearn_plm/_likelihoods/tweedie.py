@@ -10,7 +10,6 @@ from sklearn_plm._compiled.elementary import exp, log
 from sklearn_plm._compiled.jit import inlined
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
 from sklearn_plm._likelihoods.likelihood import Coordinate
-from sklearn_plm._likelihoods.poisson import draw_counts
 from sklearn_plm._likelihoods.tweedie_series import chance_of_claims_within, log_height
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
@@ -164,7 +163,7 @@ class Tweedie(ExponentialFamily):
         if self.power == 3:
             return rng.wald(mean, 1 / scale)
         rate, shape, size = self._claims(mean, scale)
-        return rng.gamma(shape * draw_counts(rate, rng), size)
+        return rng.gamma(shape * rng.poisson(rate), size)
 
     def recession(self, y: Array) -> Array:
         return -(y <= 0).view(np.int8)

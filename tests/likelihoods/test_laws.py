@@ -65,14 +65,6 @@ def test_draws_follow_the_distribution_function_and_the_variance(family):
     assert pearson == pytest.approx(0.3 if family.has_scale else 1, rel=0.12)
 
 
-@pytest.mark.parametrize("family", [Binomial("logit"), Poisson("log"), *LAWS[1:3]], ids=repr)
-def test_a_model_can_be_fitted_to_any_draw(family):
-    law, rng, mean = family.at(np.array([1.0, 3, 2])), np.random.default_rng(0), np.full(3, 1e-12)
-    assert np.count_nonzero(law.draw(mean, 1.0, rng)) == 1
-    if family.has_classes:
-        assert_allclose(law.draw(1 - mean, 1.0, rng), [1, 2 / 3, 1])
-
-
 @pytest.mark.parametrize("family", LAWS, ids=repr)
 def test_the_score_is_the_slope_of_the_deviance(family):
     working = family.working(np.log(MEAN), Y, np.ones(4))
