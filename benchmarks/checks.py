@@ -54,26 +54,28 @@ def rejections(label, tests, model, make, runs):
     return [percent(column <= 0.05) for column in results.T]
 
 
-def warp_speed(label, test, model, make, runs):
-    """Estimate a bootstrap's rejections from one resample for each run, pooled over the runs."""
-    observed, replicates = [], []
+def warp_speed(label, tests, model, make, runs):
+    """Estimate bootstraps' rejections from one resample for each run, pooled over the runs."""
+    observed, replicates, permute = [], [], tests[0].calibration == "permutation"
+
+    def find(examination):
+        return [test._find(examination) for test in tests]
 
     def run(rng):
         data = make(random_state=rng)
         data = data if isinstance(data, Data) else Data(data)
         fitted = fit_clone(model, data)
         try:
-            resampler = Resampler.of(
-                fitted, data, None, test._find, test.calibration == "permutation"
-            )
+            resampler = Resampler.of(fitted, data, None, find, permute)
         except ValueError:  # a refusal, as when Poisson counts happen to look overdispersed
             return 0
-        observed.append(test._find(Subject.of(fitted).examine(data, None)))
+        observed.append(find(Subject.of(fitted).examine(data, None)))
         replicates.append(resampler(rng))
         return 1
 
     assert simulate(run, runs, label).mean() > 0.95
-    return percent([calibrate(each, replicates).pvalue <= 0.05 for each in observed])
+    pairs = zip(zip(*observed, strict=True), zip(*replicates, strict=True), strict=True)
+    return [percent([calibrate(each, null).pvalue <= 0.05 for each in own]) for own, null in pairs]
 
 
 def with_missing(mechanism, n=400, design="base", rate=None, *, random_state):
@@ -251,7 +253,7 @@ def calibrations(runs):
         cases[f"{name}, bootstrap"] = test, logistic(), binary
         permuted = clone(test).set_params(calibration="permutation")
         cases[f"{name}, Gaussian, permutation"] = permuted, gaussian, continuous
-    rows = [[name, warp_speed(name, *case, runs)] for name, case in cases.items()]
+    rows = [[name, *warp_speed(name, [test], *case, runs)] for name, (test, *case) in cases.items()]
     note = (
         REJECTIONS.format(runs) + " True models, with 200 observed rows. These use the warp-speed "
         "method: one resample for each run, pooled. Its error is about 1.4 times the one shown."
@@ -301,7 +303,7 @@ def foreign(runs):
         [name, "asymptotic", *rejections(name, BOTH, *each, runs)] for name, each in direct.items()
     ]
     rows += [
-        [name, "bootstrap", *(warp_speed(name, test, *case, runs) for test in BOTH)]
+        [name, "bootstrap", *warp_speed(name, BOTH, *case, runs)]
         for name, case in resampled.items()
     ]
     note = REJECTIONS.format(runs) + " True models, n = 200. Bootstraps use the warp-speed method."

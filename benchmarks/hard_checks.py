@@ -87,7 +87,7 @@ def boosting(runs):
     cases = {"steps": steps, "boosting": partial(linear, "counts", 1_000)}
     names = "a step in each covariate", "a plane, which these trees flatten in its tails"
     rows = [
-        [name, *(warp_speed(label, test, model, make, runs) for test in BOTH)]
+        [name, *warp_speed(label, BOTH, model, make, runs)]
         for name, (label, make) in zip(names, cases.items(), strict=True)
     ]
     note = REJECTIONS.format(runs) + (

@@ -74,10 +74,14 @@ class NullModel:
 
     def draw(self, rng: np.random.Generator) -> Array:
         """Return an outcome for each row."""
-        if self.errors is None:
-            return self.law.on(self.rows).draw(self.mean, self.scale, rng)
-        errors = rng.choice(self.errors, len(self.errors), replace=not self.permute)
-        return self.mean + self.scale * errors
+        if self.errors is not None:
+            errors = rng.choice(self.errors, len(self.errors), replace=not self.permute)
+            return self.mean + self.scale * errors
+        y = self.law.on(self.rows).draw(self.mean, self.scale, rng)
+        if not np.ptp(y):  # no model can be fitted to that, so one row keeps its own outcome
+            kept = np.argmax(abs(self.rows.y - y))
+            y[kept] = self.rows.y[kept]
+        return y
 
 
 def _obstacle(

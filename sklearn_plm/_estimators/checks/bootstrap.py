@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import _safe_indexing, indexable
 
 from sklearn_plm._checks.calibration import NullModel
-from sklearn_plm._checks.examination import Examination
+from sklearn_plm._checks.examination import Examination, NoDesign
 from sklearn_plm._checks.findings import Findings
 from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.checks.subject import Data, Subject, fit_clone
@@ -24,6 +24,8 @@ from sklearn_plm._typing import Array
 
 # A learner memorises if its squared error on its own rows is below this share of that on others.
 _MEMORISES = 0.7
+# The refits that measure a learner's shrinkage. Their mean has a fifth of the variance of one.
+_N_REFITS = 5
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,31 @@ class Resampler:
             # Rows of weight zero still need an outcome.
             y = np.full(np.shape(X)[0], null.mean[0] if classes is None else 0.0)
         data = data._replace(X=X, y=y)
-        return cls(estimator, data, covariates, classes, subject.targets, null, find, trials)
+        resampler = cls(estimator, data, covariates, classes, subject.targets, null, find, trials)
+        is_opaque = isinstance(examination.layout, NoDesign) and not subject.is_fixed
+        return resampler._unshrunk() if is_opaque else resampler
 
     def __call__(self, rng: np.random.Generator) -> Findings:
+        data = self._draw(rng)
+        with muted_warnings():  # they would be about outcomes that the user never saw
+            subject = Subject.of(fit_clone(self.estimator, data))
+            return self.find(subject.examine(data, self.covariates))
+
+    def _unshrunk(self) -> Resampler:
+        """Draw from the fit less its bias, which is how refits differ from it (Efron, 1979).
+
+        A learner finds its own shrunken fit easier than it found the truth, so draws from that
+        would leave less misfit than a true model does.
+        """
+        rng, rows, link = np.random.default_rng(0), self.null.rows, self.null.law.link
+        with muted_warnings():
+            refits = (fit_clone(self.estimator, self._draw(rng)) for _ in range(_N_REFITS))
+            means = [link.mean(Subject.of(each).fitted(self.data.X)) for each in refits]
+        bias = link.forward(np.mean(means, axis=0)[rows.positions]) - rows.predictor
+        mean = link.mean(np.clip(rows.predictor - bias, *link.bounds))
+        return replace(self, null=replace(self.null, mean=mean))
+
+    def _draw(self, rng: np.random.Generator) -> Data:
         y = self.data.y.copy()
         y[self.null.rows.positions] = self.null.draw(rng)
         for target in reversed(self.targets):
@@ -99,10 +123,7 @@ class Resampler:
             y = np.where(np.isnan(y), np.array(None), labels) if np.isnan(y).any() else labels
         if self.trials is not None:
             y = np.column_stack([y, 1 - y]) * self.trials[:, None]
-        data = self.data._replace(y=y)
-        with muted_warnings():  # they would be about outcomes that the user never saw
-            subject = Subject.of(fit_clone(self.estimator, data))
-            return self.find(subject.examine(data, self.covariates))
+        return self.data._replace(y=y)
 
 
 def refuse_memoriser(estimator: Any, data: Data, examination: Examination) -> None:
