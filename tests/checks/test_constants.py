@@ -29,7 +29,8 @@ EXPECTED = {
     "skewed": [1.3147e-05, 0.044836, 0.65791, 0.42432],
     "few rows": [0.34294, 0.14386, 0.94895, 0.90708],
     "six rows": [0.41417, 0.13592, 0.30195, 0.60293],
-    "two curves": [1.1493e-09, 1.3179e-16, 0.32406, 1],
+    "a second curve, left": [1.2817e-09, 1.2558e-16, 0.31182, 0.66821],
+    "a second curve, mended": [1.6261e-09, 1.4457e-16, 0.29937, 1],
     "a spline": [0.063551, 0.10351, 0.6134, 0.29152],
     "a fine spline": [0.17901, 0.70151, 1, 0.3253],
     "levels": [0.48173, 0.19185, 0.99382, 0.953],
@@ -56,7 +57,8 @@ def cases():
         y = wide.sum(axis=1) + 0.1 * wide[:, 1] ** 2 + noise[:n] * np.exp(wide[:, 1] / 2)
         yield name, LinearRegression(), wide, y, {}
     yield "six rows", LinearRegression(), few[:6, :1], X[:6, 2], {}
-    yield "two curves", LinearRegression(), few, eta[:200] + X[:200, 2] + few**2 @ [1, 0.24], {}
+    for name, bend in ("a second curve, left", 0.265), ("a second curve, mended", 0.3):
+        yield name, LinearRegression(), few, eta[:200] + X[:200, 2] + few**2 @ [1, bend], {}
     for name, knots in ("a spline", 12), ("a fine spline", 30):
         spline = make_pipeline(SplineTransformer(knots, knots="quantile"), LinearRegression())
         yield name, spline, pd.DataFrame({"x": X[:600, 0]}), X[:600, 1], {}

@@ -13,6 +13,6 @@ def test_a_learners_shrinkage_is_undone_before_drawing():
     y = rng.random(len(X)) < 0.5 + 0.3 * X[:, 0]
     model = GradientBoostingClassifier(n_estimators=12, max_depth=1).fit(X, y)
     null = Resampler.of(model, Data(X, y), None, None, False).null
-    truth = 0.5 + 0.3 * X[null.rows.positions, 0]
-    fitted = model.predict_proba(X)[null.rows.positions, 1]
-    assert abs(null.mean - truth).max() < abs(fitted - truth).min() / 2
+    gap = y[X[:, 0] > 0].mean() - y[X[:, 0] < 0].mean()
+    assert np.ptp(model.predict_proba(X)[:, 1]) < 0.75 * gap
+    assert 0.85 * gap < np.ptp(null.mean) < gap
