@@ -125,6 +125,7 @@ def tested(rng, design, ordinal):
 @cache
 def true_models(name, ordinal, runs):
     """Coverage and size come from the same fits."""
+    runs //= 2 if DESIGNS[name] in (sampled_by_class, clustered) else 1  # these cost the most
     return simulate(partial(tested, design=DESIGNS[name], ordinal=ordinal), runs, name).T
 
 
@@ -144,7 +145,8 @@ def coverage(runs):
         for name, each in found.items()
     ]
     header = ["", *(f"{kind}: {what}" for kind in KINDS for what in ("bias", "coverage, %"))]
-    print_table("Coverage", header, rows, f"{runs:,} runs each, with four classes.")
+    note = f"Four classes; {runs:,} runs each, or half as many with weights or clusters."
+    print_table("Coverage", header, rows, note)
 
 
 def interaction(rng, ordinal):
@@ -161,49 +163,51 @@ def checks(runs):
         for name, each in found.items()
     ]
     header = ["", *(f"{kind}: {name}" for kind in KINDS for name in CHECKS)]
-    note = f"{runs:,} runs each for size, and {runs // 4} for power."
+    note = f"{runs:,} runs for size, or half with weights or clusters; {runs // 4} for power."
     print_table("Rejections at the 5% level, %", header, rows, note)
+
+
+def departing(rng, z=0.0, g=0.0, square=0.0):
+    """Draw rows whose slopes of `z` and `g` change across the cut points, or that need z²."""
+    rows, predictor = covariates(rng, 500)
+    spread = z * rows.z.clip(-5, 5) + g * rows.g
+    return rows.assign(y=draw(rng, predictor + square * rows.z**2, True, spread=spread))
+
+
+def block_pvalues(rng, **departure):
+    test = DataDrivenScoreTest(Model(FORMULA, ordinal=True)).fit(departing(rng, **departure))
+    return test.table_.pvalue[[f"proportional odds:{each}" for each in "xzgw"]]
 
 
 def proportional(runs):
     """Set our blocks beside likelihood-ratio tests that free one covariate's slope at a time."""
-    terms = ["x", "z", "g", "ns(w, 5)"]
     code = (
         "library(splines); for (part in split(d, d$run)) {"
-        f"m <- ordinal::clm(factor(y) ~ {' + '.join(terms)}, data=part);"
+        "m <- ordinal::clm(factor(y) ~ x + z + g + ns(w, 5), data=part);"
         "p <- suppressWarnings(ordinal::nominal_test(m))[-1, 5];"
         "cat(replace(p, is.na(p), 1), '\\n')}"
     )
     departures = {
-        "None": lambda rows: 0.0,
-        "The slope of z changes by ±0.2": lambda rows: 0.2 * rows.z.clip(-5, 5),
-        "That of g changes by ±0.5": lambda rows: 0.5 * rows.g,
-        "None, but 0.3 z² is left out": None,
+        "None": {},
+        "The slope of z changes by ±0.2": {"z": 0.2},
+        "That of g changes by ±0.5": {"g": 0.5},
+        "None, but 0.3 z² is left out": {"square": 0.3},
     }
-    table = []
+    table, few = [], runs // 5
     for name, departure in departures.items():
-        samples = []
-
-        def run(rng, departure=departure, samples=samples):
-            rows, predictor = covariates(rng, 500)
-            if departure is None:
-                rows["y"] = draw(rng, predictor + 0.3 * rows.z**2, True)
-            else:
-                rows["y"] = draw(rng, predictor, True, spread=departure(rows))
-            samples.append(rows)
-            found = DataDrivenScoreTest(Model(FORMULA, ordinal=True)).fit(rows).table_.pvalue
-            return found[[f"proportional odds:{each}" for each in "xzgw"]]
-
+        ours = simulate(partial(block_pvalues, **departure), runs, name)
+        samples = np.vstack(simulate(partial(departing, **departure), few, name))
+        stacked = pd.DataFrame(samples, columns=[*"xzgwy"]).assign(run=np.arange(few).repeat(500))
+        culprits = [place for place, each in enumerate("xzgw") if each in departure]
         table.append([name])
-        ours = simulate(run, runs, name)
-        stacked = pd.concat(samples, keys=range(runs), names=["run"]).reset_index(level=0)
         for found in ours, run_r(stacked, code):
             if found is not None:
-                rejects, blamed = 4 * found.min(1) <= 0.05, 2 if " g " in name else 1
-                table[-1] += [percent(rejects), percent(rejects & (found.argmin(1) == blamed))]
-    header = ["Departure", "rejects, %", "and names z or g, %", "nominal_test rejects", "and names"]
-    note = f"{runs:,} runs of 500 rows, with Bonferroni's rule over four covariates."
-    print_table("Proportional odds", header, table, note)
+                rejects = 4 * found.min(1) <= 0.05
+                names = rejects & np.isin(found.argmin(1), culprits)
+                table[-1] += [percent(rejects), percent(names) if culprits else ""]
+    header = ["Departure", "Rejects, %", "and names it", "R's nominal_test rejects", "and names it"]
+    note = f"{runs:,} runs of 500 rows, with Bonferroni's rule over four covariates at 5%."
+    print_table("Proportional odds", header, table, f"{note} R has the first {few}.")
 
 
 def real_table(package, name):

@@ -74,8 +74,9 @@ class Gamma(ExponentialFamily):
     def concluded(self, deviance: float, n: float) -> Self:
         """Solve 2 (log ν − ψ(ν)) = deviance / n for the shape ν, which contracts quickly."""
         scale = target = max(deviance / n, 1e-12)
-        for _ in range(12 * (target > 1e-6)):
-            scale *= target / (-2 * (np.log(scale) + special.digamma(1 / scale)))
+        if target > 1e-6:  # below that the two agree, and the difference would lose its digits
+            for _ in range(12):
+                scale *= target / (-2 * (np.log(scale) + special.digamma(1 / scale)))
         return replace(self, dispersion=float(scale))
 
     def quantile_interval(self, y: Array, mean: Array, scale: Any) -> tuple[Array, Array]:

@@ -344,6 +344,7 @@ def test_blocks_have_uniform_pvalues_under_a_true_model(ordinal):
         rows = sample(ordinal, 200, seed).eval("x = x + 1.25 * sin(6 * w)")
         found.append(check.fit(rows).table_.pvalue)
     assert min(stats.kstest(each, "uniform").pvalue for each in np.transpose(found)) > 0.002
+    assert 0.02 < np.mean(np.less(found, 0.05)) < 0.08
 
 
 @pytest.mark.parametrize("ordinal", [pytest.param(False, marks=pytest.mark.compiled), True])

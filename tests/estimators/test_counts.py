@@ -320,9 +320,9 @@ def test_the_checks_find_a_missing_interaction(family, test):
 def test_the_residual_test_holds_its_level_under_a_fitted_law(family):
     test = ResidualIndependenceTest(precise(family, "x + z + np.sin(6 * w)"))
     samples = (make(200, seed) for seed in range(50))
-    pvalues = np.array([test.fit(rows, sample_weight=rows["size"]).pvalue_ for rows in samples])
-    assert np.sum(pvalues < 0.05) <= 7
-    assert 0.35 < pvalues.mean() < 0.65
+    blocks = np.array([test.fit(r, sample_weight=r["size"]).table_.pvalue for r in samples]).ravel()
+    assert 0.02 < np.mean(blocks < 0.05) < 0.08
+    assert stats.kstest(blocks, "uniform").statistic < 0.1
 
 
 @pytest.mark.parametrize("family", ["binomial", "negative_binomial", "tweedie"])
@@ -349,17 +349,17 @@ def test_the_bootstrap_draws_each_row_at_its_precision(rows, family):
         model, weights = precise(family, "x + np.sin(6 * w)"), rows["size"]
     test = DataDrivenScoreTest(model, calibration="bootstrap", n_resamples=39, random_state=0)
     plain = DataDrivenScoreTest(model).fit(rows, sample_weight=weights)
-    assert test.fit(rows, sample_weight=weights).pvalue_ == pytest.approx(plain.pvalue_, abs=0.3)
+    gaps = test.fit(rows, sample_weight=weights).table_.pvalue - plain.table_.pvalue
+    assert abs(gaps).mean() < 0.12  # 39 draws err by 0.05, and unrelated p-values by 0.33
 
 
 @pytest.mark.compiled
 @pytest.mark.parametrize("family", ["binomial", *OUTCOMES])
 def test_intervals_cover(family):
-    def covers(rows):
-        slope = precise(family).fit(rows, None, rows["size"]).coef_table().loc["x"]
-        return slope.lower < 0.3 < slope.upper
-
-    assert np.mean([covers(make(200, seed)) for seed in range(60)]) > 0.86
+    models = (precise(family).fit(r, None, r["size"]) for r in map(make, [200] * 200, range(200)))
+    slopes = pd.DataFrame([model.coef_table().loc["x"] for model in models])
+    assert 0.915 <= np.mean((slopes.lower < 0.3) & (slopes.upper > 0.3)) <= 0.985
+    assert np.sqrt(np.mean(((slopes.coef - 0.3) / slopes.se) ** 2)) == pytest.approx(1, abs=0.13)
 
 
 @pytest.mark.compiled
