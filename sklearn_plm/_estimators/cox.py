@@ -97,6 +97,7 @@ class PartiallyLinearCoxRegressor(RegressorMixin, PartiallyLinearModel):
         smooth_features: Any = None,
         namespace: dict[str, Any] | None = None,
         backend: str = "spline",
+        shrinkage: bool = False,
         partial_out: bool = True,
         bias_reduction: bool | str = "auto",
         n_basis: int | str = "auto",

@@ -27,7 +27,7 @@ from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
 
 # The nodes for each term, at the most, by the number of terms that share them.
-MOST_NODES = {1: 41, 2: 11, 3: 5, 4: 3}
+MOST_NODES = {1: 161, 2: 11, 3: 5, 4: 3}
 # The least reliability of a level's own estimate, which counts as none.
 _LEAST_RELIABILITY = 1e-5
 # The greatest standard deviation: in the link's units, or in those of an additive error.

@@ -27,6 +27,9 @@ _MOST_STEPS = 200
 _NEAR = 0.1
 # In the predictor, for the observed information under a link that is not canonical.
 _STEP = 1e-6
+# A level whose outcomes are all alike has a cliff beside its mode, and the prior's tail on the other
+# side. More of Hermite's nodes would mostly lie beyond both.
+_MOST_HERMITE_NODES = 21
 
 
 class Posterior(NamedTuple):
@@ -140,9 +143,15 @@ def integrate(integrand: Integrand, start: Array, order: int) -> Posterior:
 @cache
 def _rule(order: int, n_terms: int) -> tuple[Array, Array]:
     """Return the points of a product rule, and the logarithms of their weights over the density."""
-    points, weights = np.polynomial.hermite_e.hermegauss(order)
+    if order <= _MOST_HERMITE_NODES:
+        points, weights = np.polynomial.hermite_e.hermegauss(order)
+        logs = np.log(weights / weights.sum()) + points**2 / 2
+    else:  # the trapezoid rule, stretched by sinh
+        steps, spacing = np.linspace(-3, 3, order, retstep=True)
+        points = 1.5 * np.sinh(steps)
+        logs = np.log(1.5 * np.cosh(steps) * spacing / np.sqrt(2 * np.pi))
     grid = np.array(list(product(range(order), repeat=n_terms)))
-    return points[grid], (np.log(weights / weights.sum()) + points**2 / 2)[grid].sum(1)
+    return points[grid], logs[grid].sum(1)
 
 
 def _integrate(
