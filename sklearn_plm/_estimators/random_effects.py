@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -164,34 +164,51 @@ def _counted(linear: Sequence[LinearTerm], levels: Levels, rows: Rows) -> tuple[
 
 def _is_constant(values: Array, codes: Array, n_levels: int) -> bool:
     """Say whether the rows of each level share one value. The first few often settle it."""
+    parts = slice(_FEW_ROWS), slice(None)
+    return not any(_differs(values[part], codes[part], n_levels).any() for part in parts)
+
+
+def _differs(values: Array, codes: Array, n_levels: int) -> Array:
+    """Flag the values that are not those of one chosen row of their level."""
     shared = np.empty((n_levels, *values.shape[1:]), values.dtype)
-    for part in slice(_FEW_ROWS), slice(None):
-        shared[codes[part]] = values[part]
-        if (shared[codes[part]] != values[part]).any():
-            return False
-    return True
+    shared[codes] = values
+    return shared[codes] != values
+
+
+def _main_factor(terms: Sequence[RandomTerm], codes: Mapping[Any, Array], y: Array) -> Grouping:
+    """Choose the factor to integrate by quadrature: as a rule, that with the most effects.
+
+    But a level whose outcomes are all alike has a one-sided posterior, on which Laplace's method
+    fails. So a factor that has most rows in such levels comes first, if the others fit.
+    """
+    n_effects = sum(len(term.grouping) for term in terms)
+
+    def rank(grouping: Grouping) -> tuple[bool, float, int]:
+        own, size = codes[grouping.keys], len(grouping)
+        count = size * sum(term.grouping is grouping for term in terms)
+        share = 1 - np.mean(np.bincount(own, _differs(y, own, size))[own] > 0)
+        return n_effects - count <= MOST_COLUMNS, share if share > 0.5 else 0.0, count
+
+    groupings = [term.grouping for term in terms]
+    return max(groupings, key=rank) if len(codes) > 1 else groupings[0]
 
 
 def _arrange(terms: Sequence[RandomTerm], rows: Rows) -> tuple[list[RandomTerm], Levels, Any]:
-    """Learn the levels. Return the terms and the rows' order, with the largest factor's first."""
+    """Learn the levels. Return the terms and the rows' order, with the main factor's first."""
     found = {keys: Grouping.of(keys, rows.features) for keys in {t.grouping.keys for t in terms}}
     terms = [replace(term, grouping=found[term.grouping.keys][0]) for term in terms]
-
-    def n_columns(term: RandomTerm) -> int:
-        return sum(len(each.grouping) for each in terms if each.grouping is term.grouping)
-
-    largest = max(terms, key=n_columns).grouping
-    own = [term for term in terms if term.grouping is largest][: max(MOST_NODES)]
+    main = _main_factor(terms, {keys: codes for keys, (_, codes) in found.items()}, rows.y)
+    own = [term for term in terms if term.grouping is main][: max(MOST_NODES)]
     rest = [term for term in terms if term.label not in {each.label for each in own}]
     if (count := sum(len(term.grouping) for term in rest)) > MOST_COLUMNS:
         raise ValueError(
             f"Beside {own[0].label}, the random terms have {count:,} levels; the limit is "
-            f"{MOST_COLUMNS:,}. Only the largest factor may have more."
+            f"{MOST_COLUMNS:,}. Only one factor may have more."
         )
-    codes = found[largest.keys][1]
+    codes = found[main.keys][1]
     order: Any = slice(None)
     if (codes[1:] < codes[:-1]).any():  # short integers sort by their digits, in linear time
-        shifts = range(0, len(largest).bit_length(), 16)
+        shifts = range(0, len(main).bit_length(), 16)
         order = np.lexsort([(codes >> shift).astype(np.uint16) for shift in shifts])
 
     def effect(term: RandomTerm) -> Effect:

@@ -20,7 +20,7 @@ from sklearn_plm._inference.support import (
 )
 from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
-from sklearn_plm._likelihoods.mixed.levels import times, whitening
+from sklearn_plm._likelihoods.mixed.levels import whitening
 from sklearn_plm._likelihoods.mixed.likelihood import Mixed
 from sklearn_plm._likelihoods.mixed.marginal import Marginal
 from sklearn_plm._likelihoods.mixed.variances import VarianceScore
@@ -35,6 +35,8 @@ from sklearn_plm._typing import Array
 
 # Of the effects' degrees of freedom: what rounding leaves if the coefficients take them all.
 _ABSORBED = 1e-4
+# Each removes more of a variance's bias, and adds noise. In the limit, a pair has no solution.
+_N_CORRECTIONS = 4
 
 
 def infer_mixed(
@@ -114,22 +116,31 @@ def _measures(
     penalty = mixed.scale * (np.square(means).sum() + joint.priors @ effects**2)
     law, step = family.concluded(deviance + penalty, n), raw - joint.coef[: len(raw)]
     constant = law.on(rows).constants(rows.y, rows.weights)[1]
-    whole = marginal.loss + step @ (marginal.gram @ step - 2 * marginal.score)
-    determinant = whole - (loss + penalty) / mixed.scale
+    determinant = marginal.foretold(step) - (loss + penalty) / mixed.scale
     return law, deviance, law.minus_twice_log_likelihood(loss + penalty, constant, n) + determinant
 
 
 def _of_own_variances(
     model: Components, marginal: Marginal, raw: Array, of_raw: Array, rows: Rows, n_terms: int
 ) -> tuple[Array, Components]:
-    """Return what the score's covariance gains if each row shows its own variance, as in HC2."""
+    """Return what the score's covariance gains if each row shows its own variance.
+
+    A level's effect passes some of each row's noise to the others' residuals, so HC2 understates
+    the noisiest. Its bias is estimated and taken off in turn (Cribari-Neto and others, 2000).
+    """
     joint, change, paths, cases = marginal.joint, marginal.change(raw), marginal.paths, rows.cases
     weights, levels = joint.posterior.weights, joint.levels
     shared = weights * joint.forms(marginal.covariance(of_raw)) / cases
-    own = np.square(times(levels.spread(joint.roots.swapaxes(0, 1)), levels.values)).sum(0)
-    left = 1 - shared - weights * own / cases
+    pairs = joint.whitened * joint.whitened[:, None]
+    own = weights * pairs.trace() / cases
+    left = (1 - shared - own).clip(1 - BLIND_LEVERAGE)
     squares = np.square(marginal.residuals(change)) + joint.posterior.score_variances
-    excess = (squares / cases + weights * (shared - 1)) / left.clip(1 - BLIND_LEVERAGE)
+    seen = squares / cases + weights * (shared - 1)
+    excess = seen / left
+    for _ in range(_N_CORRECTIONS):
+        of_level = (pairs * levels.spread(levels.total(pairs * excess))).sum((0, 1))
+        shown = (left**2 - own**2) * excess + weights**2 / cases * of_level
+        excess += (seen - shown) / left
     excess = np.maximum(excess, -weights) * (left > 1 - BLIND_LEVERAGE)
 
     # The rest are pooled, as if their covariates were normal.
@@ -184,8 +195,8 @@ def _estimates(
         sizes = np.bincount(other.codes, minlength=other.n_levels)
         found.append((effects[span], np.sqrt(variances[span]), sizes, floors, {term.label: own}))
 
-    shares, is_none = score.reliabilities, mixed.at_bounds()[0]
-    dofs = 2 / (shares**2 * score.covariance.diagonal())
+    shares, is_none = score.typical, mixed.at_bounds()[0]
+    dofs = 2 / (shares**2 * score.covariance.diagonal()[: len(terms)])
     return [
         Estimates(
             0.0 if is_none[j] else float(variance),

@@ -190,7 +190,7 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
             evaluate, score = partial(point_at, problem, coordinates), point.expansion.score
             tilted = point.expansion._replace(score=score + revision.tilt @ coordinates.transform)
             change = newton_change(point._replace(expansion=tilted), objective.added, rises)
-            point, before = evaluate(point.coef + change), now
+            point, before = evaluate(point.coef + revision.pace * change), now
             continue
         # No pass has confirmed a warm start's loss, and a subsample gives the adjustment's slope.
         slack = dispersion.of_rows * (1.0 if n_iter == 1 else problem.tol * bool(firth))

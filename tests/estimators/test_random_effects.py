@@ -358,3 +358,53 @@ def test_a_smooth_of_the_levels_does_not_swallow_their_other_covariates():
         for term in ("v", "s(v)")
     )
     assert curve == pytest.approx(line, rel=0.3)
+
+
+def test_the_interval_for_a_spread_is_that_of_the_levels_mean_square():
+    rows = clinics(count=6, size=200)
+    model = PartiallyLinearRegressor("y ~ z + re(g)", cov_type="model").fit(rows)
+    means = smf.ols("y ~ z", rows.groupby("g")[["y", "z"]].mean()).fit()
+    expected = means.ssr / stats.chi2.ppf([0.975, 0.025], 4) - model.scale_ / 200
+    assert_allclose(model.random_effects().iloc[0, 1:3] ** 2, expected, rtol=1e-3)
+
+
+@pytest.mark.compiled
+def test_one_noisy_row_in_each_small_level_keeps_its_variance():
+    rng, x = np.random.default_rng(0), np.tile([1.0, 0, 0, 0], 5000)
+    g = np.arange(len(x)) // 4
+    y = 10 * rng.normal(size=5000)[g] + x * rng.normal(size=len(x))
+    model = PartiallyLinearRegressor("y ~ x + re(g)").fit(pd.DataFrame({"y": y, "x": x, "g": g}))
+    assert model.coef_table().se["x"] == pytest.approx(5000**-0.5, rel=0.04)  # HC2 has 0.88 of it
+
+
+def nearly_constant(seed, sd=10):
+    """Return yes/no rows that seldom vary within `g`, which is crossed with the larger `h`."""
+    rng, g = np.random.default_rng(seed), np.arange(320) // 8
+    x, h = rng.normal(size=320), rng.permutation(320) // 4
+    y = rng.logistic(size=320) < x + sd * rng.normal(size=40)[g]
+    return pd.DataFrame({"y": 1 * y, "x": x, "g": g, "h": h, "w": rng.lognormal(size=320)})
+
+
+@pytest.mark.compiled
+def test_a_very_wide_spread_is_that_of_the_marginal_likelihood():
+    rows, grid = nearly_constant(0, 16), np.linspace(-6, 6, 601)[:, None]
+
+    def deviance(at):
+        logs = special.log_expit(
+            (2 * rows.y.values - 1) * (at[0] + at[1] * rows.x.values + at[2] * grid)
+        )
+        logs = logs.reshape(601, 40, 8).sum(2) + stats.norm.logpdf(grid)
+        return -2 * special.logsumexp(logs, axis=0).sum()
+
+    model = PartiallyLinearLogisticRegressor("y ~ x + re(g)", bias_reduction=False).fit(rows)
+    best = optimize.minimize(deviance, [0, 1, 10]).x
+    assert best[2] > 10
+    assert_allclose([model.intercept_, *model.coef_, *model.random_effects().sd], best, rtol=5e-3)
+
+
+@pytest.mark.compiled
+@pytest.mark.filterwarnings("ignore:The outcome barely varies")
+@pytest.mark.parametrize("seed", range(4))
+def test_fits_converge_when_the_outcome_seldom_varies_within_levels(seed):
+    model = PartiallyLinearLogisticRegressor("y ~ x + s(w) + re(g) + re(h)")
+    assert model.fit(nearly_constant(seed)).n_iter_ < 60

@@ -102,3 +102,17 @@ def test_the_score_allows_for_the_determinant_of_the_smaller_factors():
         for steps in (-1e-3 * np.eye(3), 1e-3 * np.eye(3))
     )
     assert_allclose(score, (below - above) / 4e-3, atol=1e-4)
+
+
+@pytest.mark.compiled
+def test_the_adjustment_is_near_the_slope_of_the_log_determinant_under_wide_posteriors():
+    rng, family = np.random.default_rng(0), LIKELIHOODS["binomial"]("logit")
+    ones, raw = np.ones((1, 1000)), np.array([-1.5])
+    y = 1.0 * (rng.logistic(size=1000) < raw + rng.normal(0, 2.5, 200).repeat(5))
+    mixed = Mixed.given(family, Levels(5 * np.arange(201), ones), np.array([6.25]), 1.0)
+    mixed, batch = (
+        replace(mixed, order=31),
+        Batch(Rows({}, y, ones[0]), DesignMatrix.from_dense(ones)),
+    )
+    below, at, above = (mixed.expansion(batch, raw + step).gram for step in (-0.05, 0, 0.05))
+    assert_allclose(mixed.adjustment(batch, raw, 1 / at)[1], np.log(above / below)[0] / 0.2, 0.15)

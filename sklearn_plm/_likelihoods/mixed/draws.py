@@ -17,8 +17,8 @@ _TAIL_DOF, _N_MOVES = 6, 20
 def draw_effects(mixed: Mixed, batch: Batch, rng: np.random.Generator) -> Array:
     """Return what they add to each row's predictor. The `batch` has the rest as its offset.
 
-    The smaller factors' effects come from Laplace's approximation. Given those, each level of the
-    largest has a Metropolis chain of its own.
+    The other factors' effects come from Laplace's approximation. Given those, each level of the
+    main one has a Metropolis chain of its own.
     """
     marginal = mixed.marginal(batch, np.empty(0))
     joint, change = marginal.joint, marginal.step

@@ -1,4 +1,4 @@
-"""The rows in the order of the largest factor, and sums within its levels."""
+"""The rows in the order of the main factor, and sums within its levels."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 
 @dataclass(frozen=True)
 class Levels:
-    """Level g of the largest factor has the rows ``edges[g]:edges[g + 1]``, and at least one.
+    """Level g of the main factor has the rows ``edges[g]:edges[g + 1]``, and at least one.
 
     Attributes
     ----------

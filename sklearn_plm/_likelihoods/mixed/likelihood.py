@@ -39,12 +39,16 @@ _MOST_STEPS = 50
 
 
 class Revision(NamedTuple):
-    """New variances, and what they add to the raw score. The rest is as in `Step`."""
+    """New variances, and what they add to the raw score.
+
+    `length` and `reach` are as in `Step`. The coefficients take the share `pace` of their step.
+    """
 
     likelihood: Mixed
     tilt: Array
     length: float
     reach: float
+    pace: float
 
 
 @dataclass
@@ -64,7 +68,7 @@ class Mixed(Likelihood):
     Attributes
     ----------
     variances : array
-        Of each term's effects, those of the largest factor first.
+        Of each term's effects, those of the main factor first.
     scale : float
         The outcome's. The solver is told it, as it would be of a weight on every row.
     limits : array
@@ -74,9 +78,9 @@ class Mixed(Likelihood):
     is_restricted : bool
         Whether the variances allow for the coefficients' having been estimated.
     order : int
-        The number of nodes along each of the largest factor's terms.
+        The number of nodes along each of the main factor's terms.
     pace, last_step
-        The share of a scoring step that the variances take, and the last such step in full.
+        The share of a step that is taken; and the last in full, of the variances and coefficients.
     """
 
     family: ExponentialFamily
@@ -89,7 +93,7 @@ class Mixed(Likelihood):
     tol: float
     order: int = 2
     pace: float = 1.0
-    last_step: Array | None = None
+    last_step: tuple[Array, Array] | None = None
     latest: _Latest = field(default_factory=_Latest)
     name = "mixed"
     is_jeffreys = False
@@ -211,7 +215,7 @@ class Mixed(Likelihood):
         return marginal
 
     def integrand(self, batch: Batch, sds: Array) -> Integrand:
-        """Return that of the largest factor, whose effects have those `sds`, at the offsets."""
+        """Return that of the main factor, whose effects have those `sds`, at the offsets."""
         y, weights, law = batch.rows.y, batch.rows.weights, self.family.on(batch.rows)
         offset = np.zeros(1) if batch.offset is None else batch.offset
         if isinstance(law, Rates):
@@ -229,15 +233,20 @@ class Mixed(Likelihood):
         return variance_score(marginal, raw, self.scale * inverse, self.is_restricted, cases)
 
     def bounds(self) -> Array:
-        """Return the least and the greatest value of each variance, and of an estimated scale."""
-        bounds = self.limits * [[self.scale], [self.scale if self.is_quadratic else 1.0]]
-        if self.least_scale is None:
-            return bounds
-        return np.column_stack([bounds, [self.least_scale, np.inf]])
+        """Return the least and the greatest value of each variance, and of an estimated scale.
+
+        If errors add, a variance that is too great for the scale holds that up instead.
+        """
+        lowest, highest = self.scale * self.limits[0], self.limits[1]
+        if (least := self.least_scale) is None:
+            return np.array([lowest, highest])
+        if self.is_quadratic:
+            least, highest = max(least, *self.variances / highest), highest + np.inf
+        return np.column_stack([[lowest, highest], [least, np.inf]])
 
     def at_bounds(self) -> Array:
         """Flag the variances that the rows put at zero, and those that they take to infinity."""
-        lowest, highest = self.bounds()[:, : len(self.variances)]
+        lowest, highest = self.limits * [[self.scale], [self.scale if self.is_quadratic else 1.0]]
         return np.array([self.variances < 2 * lowest, 2 * self.variances > highest])
 
     def revised(
@@ -245,17 +254,22 @@ class Mixed(Likelihood):
     ) -> Revision | None:
         """Move the variances along with a `change` of `length` standard errors, if that is safe."""
         marginal, count = self.marginal(batch, raw), len(self.variances)
-        is_long = length > 1 and not self.is_quadratic
-        if is_long and abs(marginal.joint.moves(marginal.paths @ change)).max() > _SAFE_MOVE:
+        is_far = not self.is_quadratic and marginal.reach(change) > _SAFE_MOVE
+        if is_far and length > 1:
             return None
         score = self.variance_score(batch, raw, raw + change, inverse)
+        if is_far and self.marginal(batch, raw + change).loss > marginal.foretold(change) + 1:
+            return None
         now = np.append(self.variances, self.scale)[: len(score.dofs)]
         step, pace = score.step(*(self.bounds() / now - 1)), self.pace
         length = sqrt(max(step @ score.information @ step, 0.0))
         reach = float(abs(step * score.reliabilities).max())
-        if self.last_step is not None:  # the secant method, if this step undoes the last
-            along = score.information @ (last := self.last_step / now)
-            pace = min(pace / (1 - min(step @ along / (last @ along + 1e-300), 0.5)), 1.0)
+        # The secant method, if this step undoes the last and no curve has grown since.
+        if self.last_step is not None and len(self.last_step[1]) == len(change):
+            last, moved = self.last_step[0] / now, self.last_step[1]
+            along = np.append(score.information @ last, marginal.gram @ moved)
+            ratio = np.append(step, change) @ along / (np.append(last, moved) @ along + 1e-300)
+            pace = min(pace / (1 - np.clip(ratio, -2, 0.5)), 1.0)
         ratios = 1 + pace * step
 
         order = _order(self.family, len(self.levels.values), marginal.joint.width)
@@ -265,12 +279,12 @@ class Mixed(Likelihood):
             scale=self.scale * (1.0 if self.least_scale is None else ratios[-1]),
             order=order if self.last_step is None else max(order, self.order),
             pace=pace,
-            last_step=step * now,
+            last_step=(step * now, change),
         )
-        tilt = -self.scale * (pace * step / (1 + abs(pace * step) / 2)) @ score.across
+        tilt = -self.scale * (step / (1 + abs(pace * step) / 2)) @ score.across
         if revised.order != self.order:
             length, reach = max(length, 1.0), max(reach, self.tol * 2)
-        return Revision(revised, tilt * (reach < 1), length, reach)
+        return Revision(revised, tilt * (reach < 1), length, reach, pace)
 
     def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
         """Make the family's adjustment, with the leverages of the adjusted rows."""

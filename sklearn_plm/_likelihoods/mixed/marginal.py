@@ -1,6 +1,6 @@
 """The loss about one point, with every random effect integrated out, at the outcome's true scale.
 
-The largest factor's effects v go by quadrature. That leaves the joint coefficients: the raw ones,
+The main factor's effects v go by quadrature. That leaves the joint coefficients: the raw ones,
 and then the other factors' effects u, which go by Laplace's method. When the joint coefficients
 move by x, each level's v falls by about Bx, and so a row's predictor moves by (d − z'B)x. With
 those adjusted rows, Louis's formula for the information subtracts no two large numbers.
@@ -75,14 +75,16 @@ class Joint:
         """The `whitening` of that."""
         return whitening(self.curvature)
 
+    @property
+    def whitened(self) -> Array:
+        """Each row's z, times its level's `roots`."""
+        return times(self.levels.spread(self.roots.swapaxes(0, 1)), self.levels.values)
+
     @cached_property
     def totals(self) -> list[Any]:
         """Each level's totals, whose squares leave the gram: for each term, then for each bend."""
-        levels, posterior = self.levels, self.posterior
-        whitened = times(levels.spread(self.roots.swapaxes(0, 1)), levels.values)
-        return levels.totals(
-            self.design, np.vstack([whitened * posterior.weights, posterior.bends])
-        )
+        weights = np.vstack([self.whitened * self.posterior.weights, self.posterior.bends])
+        return self.levels.totals(self.design, weights)
 
     @cached_property
     def responses(self) -> list[Any]:
@@ -112,8 +114,11 @@ class Joint:
 
     @cached_property
     def log_weight_derivatives(self) -> tuple[Any, Any]:
-        """There, the derivative of the log information by the predictor, and minus the second."""
-        family, predictor = self.integrand.family, self.predictor
+        """The derivative of each row's log information by its predictor, and minus the second.
+
+        They are taken where the information lies, which may be far out in a wide posterior.
+        """
+        family, predictor = self.integrand.family, self.integrand.predictor + self.posterior.centres
         return family._log_weight_derivatives(family, predictor, family.link.mean(predictor))
 
     @property
@@ -237,6 +242,14 @@ class Marginal(NamedTuple):
     def change(self, raw: Array) -> Array:
         """Return the move of the joint coefficients that goes with the raw ones' move to `raw`."""
         return self.step + self.paths @ (raw - self.joint.coef[: len(raw)])
+
+    def reach(self, change: Array) -> float:
+        """Return the furthest that a `change` of the raw coefficients moves any predictor."""
+        return float(abs(self.joint.moves(self.paths @ change)).max())
+
+    def foretold(self, change: Array) -> float:
+        """Return the loss after that `change`, to second order."""
+        return float(self.loss + change @ (self.gram @ change - 2 * self.score))
 
     def means(self, change: Array) -> Array:
         """Return the posterior means of v after that `change`."""

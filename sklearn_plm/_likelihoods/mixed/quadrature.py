@@ -27,8 +27,8 @@ _MOST_STEPS = 200
 _NEAR = 0.1
 # In the predictor, for the observed information under a link that is not canonical.
 _STEP = 1e-6
-# A level whose outcomes are all alike has a cliff beside its mode, and the prior's tail on the other
-# side. More of Hermite's nodes would mostly lie beyond both.
+# A level whose outcomes are all alike has a cliff beside its mode, and the prior's tail on the
+# other side. More of Hermite's nodes would mostly lie beyond both.
 _MOST_HERMITE_NODES = 21
 
 
@@ -43,6 +43,8 @@ class Posterior(NamedTuple):
         Of v; and the variance of each v².
     scores, weights, score_variances : array
         The mean of each row's score and observed information, and the variance of its score.
+    centres : array
+        The mean of each row's z'v, under the posterior times its information.
     bends, loadings : array
         The covariances of each row's score, and of each v², with some orthonormal functions of v.
         These span what a normal posterior would lack.
@@ -58,6 +60,7 @@ class Posterior(NamedTuple):
     scores: Array
     weights: Array
     score_variances: Array
+    centres: Array
     bends: Array
     loadings: Array
     nodes: Array
@@ -172,18 +175,20 @@ def _integrate(
     # A normal posterior's scores are linear in the gradient, so only the rest needs the nodes.
     basis = moments[:, :0] if integrand.family.is_quadratic else whitening(moments)[:, k:]
     mixtures = np.concatenate([shares[:, None], np.einsum("kig,img->kmg", weighted, basis)], 1)
-    of_rows = np.zeros((mixtures.shape[1] + 2, len(integrand.y)))
-    _mix(scores, weights, np.ascontiguousarray(mixtures), integrand.levels.edges, of_rows)
+    of_rows = np.zeros((mixtures.shape[1] + 3, len(integrand.y)))
+    edges, values = integrand.levels.edges, integrand.levels.values
+    _mix(scores, weights, np.ascontiguousarray(mixtures), edges, values, nodes, of_rows)
     return Posterior(
         loss,
         modes,
         means[k : 2 * k],
         moments[k : 2 * k, k : 2 * k],
         moments.diagonal().T[2 * k :],
-        of_rows[2],
+        of_rows[3],
         of_rows[0],
-        of_rows[1] - of_rows[2] ** 2,
-        of_rows[3:],
+        of_rows[2] - of_rows[3] ** 2,
+        of_rows[1] / np.maximum(of_rows[0], 1e-300),
+        of_rows[4:],
         np.einsum("img,ijg->mjg", basis, moments[:, 2 * k :]),
         nodes,
         shares,
@@ -191,19 +196,34 @@ def _integrate(
 
 
 @jit
-def _mix(scores: Array, weights: Array, mixtures: Array, edges: Array, out: Array) -> None:
-    """Add the mean weight and squared score by the first mixture, and then each one's score."""
+def _mix(
+    scores: Array,
+    weights: Array,
+    mixtures: Array,
+    edges: Array,
+    values: Array,
+    nodes: Array,
+    out: Array,
+) -> None:
+    """Average the weight, that times z'v, and the squared score by the first of the `mixtures`.
+
+    Then average the score by each of them.
+    """
     for node in range(len(scores)):
         for level in range(len(edges) - 1):
             first, stop = np.uint64(edges[level]), np.uint64(edges[level + 1])
             share = mixtures[node, 0, level]
             for row in range(first, stop):
                 out[0, row] += share * weights[node, row]
-                out[1, row] += share * scores[node, row] ** 2
+                out[2, row] += share * scores[node, row] ** 2
+            for term in range(len(values)):
+                effect = share * nodes[node, term, level]
+                for row in range(first, stop):
+                    out[1, row] += effect * values[term, row] * weights[node, row]
             for index in range(mixtures.shape[1]):
                 share = mixtures[node, index, level]
                 for row in range(first, stop):
-                    out[index + 2, row] += share * scores[node, row]
+                    out[index + 3, row] += share * scores[node, row]
 
 
 @cache

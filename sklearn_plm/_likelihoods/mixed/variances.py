@@ -31,6 +31,8 @@ class VarianceScore(NamedTuple):
         The sum of squared standardised effects or residuals, and what it is expected to be.
     counts : array
         The numbers of levels or rows.
+    typical : array
+        For each term, the mean of its levels' reliabilities when each is weighted by itself.
     information : array
         With the coefficients profiled out.
     across : array
@@ -42,6 +44,7 @@ class VarianceScore(NamedTuple):
     squares: Array
     dofs: Array
     counts: Array
+    typical: Array
     information: Array
     across: Array
     parts: Array
@@ -129,7 +132,8 @@ def variance_score(
     information[np.diag_indices(count)] = np.maximum(
         information.diagonal(), sums[1] ** 2 / counts / 4
     )
-    score = VarianceScore(*sums, counts, information, across, np.array(parts))
+    typical = np.minimum(2 * information.diagonal() / sums[1], 1)
+    score = VarianceScore(*sums, counts, typical, information, across, np.array(parts))
     if cases is not None:
         fitted = float(np.vdot(covariance, joint.gram)) - sum(each.trace() for each in products)
         score = _with_scale(score, marginal, change, fitted, inverse * is_restricted, cases)
@@ -163,6 +167,7 @@ def _with_scale(
         np.append(score.squares, dof * squares / max(left, 1e-3 * whole / n)),
         np.append(score.dofs, dof),
         np.append(score.counts, n),
+        score.typical,
         information,
         np.vstack([score.across, -score.across.sum(0)]),
         np.concatenate([score.parts, own[None]]),
