@@ -10,5 +10,6 @@ data_driven     The test of Inglot and Ledwina.
 proportional    The test of proportional odds.
 misfit          The shape of what a test found, and its likely cause.
 hazards         The test of proportional hazards.
+imputations     One test from those of several completed tables.
 calibration     P-values from outcomes that the fitted model draws.
 """

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from numbers import Real
@@ -16,7 +16,9 @@ from sklearn_plm._tables.columns import Column, read_vector
 from sklearn_plm._tables.table import Table, check_index, is_dask
 from sklearn_plm._typing import Array
 
-MISSING_OPTIONS = ("raise", "drop", "ipw", "aipw", "impute")
+MISSING_OPTIONS = ("raise", "drop", "ipw", "aipw", "impute", "multiple")
+# Multiple imputation fills a table in before it is read. Elsewhere it skips rows with gaps.
+SKIPPING = ("drop", "multiple")
 
 
 class Counts(NamedTuple):
@@ -63,6 +65,22 @@ class Chunk:
         return {name: mask for name, mask in gaps.items() if mask is not None}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Completed(Table):
+    """A table in which some `columns`, and the outcome `y`, have had their gaps filled."""
+
+    columns: Mapping[str, Column]
+    y: Column | None
+
+    @classmethod
+    def of(cls, table: Table, columns: Mapping[str, Column], y: Column | None) -> Completed:
+        """Lay them over `table`."""
+        return cls(table.data, table.names, table.is_named, table.namespace, columns=columns, y=y)
+
+    def column(self, name: str) -> Column:
+        return self.columns.get(name) or super().column(name)
+
+
 class Request(NamedTuple):
     """The columns to read; whether there is an outcome; and its code, if a formula has it.
 
@@ -106,10 +124,13 @@ def split(
     check_index(X=table.data, y=y, sample_weight=sample_weight, groups=groups)
     size = table.n_rows
     codes = request.outcome_code, request.outcome_in_parts, request.outcome_form
+    columns, outcome = {name: table.column(name) for name in request.columns}, None
+    if request.has_outcome:
+        outcome = table.y if isinstance(table, Completed) else read_outcome(table, y, *codes)
     whole = Chunk(
-        {name: table.column(name) for name in request.columns},
+        columns,
         size,
-        read_outcome(table, y, *codes) if request.has_outcome else None,
+        outcome,
         None if sample_weight is None else read_weights(sample_weight, size),
         None if groups is None else read_vector("groups", groups, size),
         table.is_finite(n_jobs),
@@ -166,7 +187,7 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
         if len(gaps) == len(chunk.columns):
             blank = reduce(np.logical_and, gaps.values(), no_outcome) & incomplete
         _refuse_gaps(y.name, missing, gaps, no_outcome, blank)
-        keep = ~(incomplete | no_outcome) if missing == "drop" else ~incomplete
+        keep = ~(incomplete | no_outcome) if missing in SKIPPING else ~incomplete
         counts = counts._replace(
             incomplete=int(incomplete.sum()), missing_outcome=int((no_outcome & ~incomplete).sum())
         )
@@ -185,7 +206,7 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
 def _refuse_gaps(
     outcome: str, missing: str, gaps: dict[str, Array], no_outcome: Array, blank: Array
 ) -> None:
-    if missing == "drop":
+    if missing in SKIPPING:
         return
     if missing == "raise" and blank.any():
         raise ValueError(
@@ -197,7 +218,7 @@ def _refuse_gaps(
     if missing == "raise":
         raise ValueError(
             f'The outcome {outcome!r} has missing values (NaN). Choose missing="drop", "ipw", '
-            '"aipw" or "impute". To cross-validate with missing outcomes, also use '
+            '"aipw", "impute" or "multiple". To cross-validate with missing outcomes, also use '
             "MissingStratifiedKFold and observed_scorer from sklearn_plm.model_selection."
         )
 
@@ -207,5 +228,5 @@ def missing_covariates(names: Sequence[str], missing: str) -> ValueError:
     scope = "" if missing == "raise" else f'missing="{missing}" deals with outcomes alone. '
     return ValueError(
         f"X has missing values (NaN) in {', '.join(map(repr, names))}. {scope}"
-        'Fill them in, remove those rows, or pass missing="drop".'
+        'Fill them in, remove those rows, or pass missing="drop" or "multiple".'
     )

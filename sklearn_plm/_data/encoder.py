@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_plm._data.chunks import Chunk, missing_covariates
+from sklearn_plm._data.chunks import SKIPPING, Chunk, Completed, missing_covariates
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._tables.columns import TIMES
 from sklearn_plm._tables.table import Table, read_table
@@ -50,6 +50,8 @@ class Encoder:
 
     def align(self, X: Any, model: str) -> Table:
         """Match columns by name where both tables have names, and by position otherwise."""
+        if isinstance(X, Completed):
+            return X
         table = read_table(X, self.namespace)
         if table.is_named and (self.is_named or set(self.columns) <= set(table.names)):
             return table
@@ -70,7 +72,7 @@ class Encoder:
         """Encode the complete rows; return them, their number and, if some are not, their mask."""
         complete = None
         if gaps := chunk.gaps():
-            if missing != "drop":
+            if missing not in SKIPPING:
                 raise missing_covariates(list(gaps), missing)
             complete = ~reduce(np.logical_or, gaps.values())
             chunk = chunk.take(complete, int(complete.sum()))

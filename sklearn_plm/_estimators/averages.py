@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import compress
@@ -12,7 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sklearn_plm._data.chunks import Chunk, Request, check_weights, missing_covariates, read_chunks
+from sklearn_plm._data.chunks import (
+    SKIPPING,
+    Chunk,
+    Request,
+    check_weights,
+    missing_covariates,
+    read_chunks,
+    split,
+)
 from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._estimators.settings import (
     as_written,
@@ -26,12 +34,16 @@ from sklearn_plm._formula.factors import Factor
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.means import Averager, Block
 from sklearn_plm._numerics.options import check_option
-from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._numerics.partitions import InMemory, Partitions
 from sklearn_plm._reports.comparisons import SCALES, Comparer, Estimates
 from sklearn_plm._tables.columns import Column
+from sklearn_plm._tables.table import Table
 from sklearn_plm._tables.text import check_labels
 from sklearn_plm._terms.part import Part
 from sklearn_plm._typing import Array
+
+# Takes `by`; gives the rows to average over, and the names of the columns that split them.
+Reader = Callable[[Any], tuple[Partitions[Chunk], list[str]]]
 
 MOST_SUBGROUPS = 1000
 _MOST_GRADIENT_ENTRIES = 50_000_000
@@ -153,11 +165,11 @@ def _settable(encoder: Encoder) -> list[Factor]:
 
 
 def adjusted_means(
-    state: FittedState, X: Any, at: Any, by: Any, sample_weight: Any, confidence_level: float
+    state: FittedState, read: Reader, at: Any, by: Any, confidence_level: float
 ) -> pd.DataFrame:
     """Return the table of the method of that name."""
     scenarios = Scenarios.of(state, read_settings(state.encoder, at, "at"))
-    rows, names = read_rows(state, X, sample_weight, by)
+    rows, names = read(by)
     labels, means = scenarios.means(rows, names)
     index = _index(names, labels, list(scenarios.columns.values()))
     table = Comparer(state.fit, state.facts, confidence_level).means(index.tolist(), means)
@@ -166,12 +178,11 @@ def adjusted_means(
 
 def compare(
     state: FittedState,
-    X: Any,
+    read: Reader,
     feature: Any,
     values: Any,
     scale: str,
     by: Any,
-    sample_weight: Any,
     confidence_level: float,
 ) -> pd.DataFrame:
     """Return the table of the method of that name."""
@@ -185,7 +196,7 @@ def compare(
     column = read_values(state.encoder, name, values, "values")
     if len(written := as_written(column)) < 2 or written.has_duplicates:
         raise ValueError(f"values needs two or more different values of {name!r}; got {values!r}.")
-    rows, names = read_rows(state, X, sample_weight, by)
+    rows, names = read(by)
     labels, means = Scenarios.of(state, {name: column}).means(rows, names)
 
     places = np.arange(len(means.values)).reshape(len(labels), -1)
@@ -222,16 +233,24 @@ def holds_infinite(fit: Fit, part: Part) -> bool:
 
 
 def read_rows(
-    state: FittedState, X: Any, sample_weight: Any, by: Any = None
+    state: FittedState,
+    X: Any,
+    sample_weight: Any,
+    complete: Callable[[Table, list[str]], Iterable[Table] | None],
+    by: Any,
 ) -> tuple[Partitions[Chunk], list[str]]:
-    """Return the rows to average over, and the names of the columns that split them."""
+    """Do the work of a `Reader`. If `complete` gives tables for `X`, take all their rows."""
     table = state.encoder.align(X, state.facts.estimator)
     listed = [] if by is None else by if isinstance(by, list | tuple) else [by]
     if any(map(np.ndim, listed)):
         raise TypeError("by takes the names of columns of X, not their values.")
     names = list(dict.fromkeys(table.name_of(feature, "by") for feature in listed))
     request = Request(tuple(dict.fromkeys([*state.encoder.columns, *names])))
-    chunks = read_chunks(table, request, sample_weight=sample_weight)
+    if tables := complete(table, names):
+        parts = (split(each, request, sample_weight=sample_weight) for each in tables)
+        chunks: Partitions[Chunk] = InMemory([chunk for part in parts for chunk in part])
+    else:
+        chunks = read_chunks(table, request, sample_weight=sample_weight)
     return chunks.map(_usable, state.facts.missing), names
 
 
@@ -245,7 +264,7 @@ def _usable(chunk: Chunk, missing: str) -> Chunk:
         chunk = chunk.take(kept := chunk.weights > 0, int(kept.sum()))
     if not (gaps := chunk.gaps()):
         return chunk
-    if missing != "drop":
+    if missing not in SKIPPING:
         raise missing_covariates(list(gaps), missing)
     return chunk.take(kept := ~reduce(np.logical_or, gaps.values()), int(kept.sum()))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral
@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_plm._checks.examination import Examination
-from sklearn_plm._data.chunks import MISSING_OPTIONS, check_weights, read_weights
+from sklearn_plm._data.chunks import MISSING_OPTIONS, SKIPPING, check_weights, read_weights
 from sklearn_plm._data.coding import build_layout
 from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._data.learning import Learned
@@ -26,6 +26,7 @@ from sklearn_plm._estimators.covariance import COV_TYPES, resolve_cov_type
 from sklearn_plm._estimators.estimator import Estimator
 from sklearn_plm._estimators.examining import examine
 from sklearn_plm._estimators.importance import Slopes, importances
+from sklearn_plm._estimators.multiple import Gaps, check_supported
 from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
 from sklearn_plm._estimators.state import FittedState
@@ -34,6 +35,7 @@ from sklearn_plm._formula.expressions import check_namespace
 from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.guesses import with_neutral_guesses
+from sklearn_plm._inference.imputation.pooling import fixed, pool
 from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.options import check_option
@@ -104,6 +106,9 @@ class BaseModel(Estimator, ABC):
             inputs = replace(inputs, groups=survey.groups)
         with single_threaded_blas():
             recipe = self._recipe(inputs.table)
+            if gaps := self._gaps(inputs, recipe):
+                tables = gaps.completed(self.n_imputations, self._settled)
+                inputs = replace(inputs, table=next(tables))
             prepared = prepare(inputs, recipe)
             if prepared.likelihood:
                 recipe = replace(recipe, likelihood=prepared.likelihood)
@@ -119,6 +124,10 @@ class BaseModel(Estimator, ABC):
         # The rows may contradict the model's variance.
         if fit.support and facts.cov_type == "model" and not layout.random:
             facts = replace(facts, cov_type="sandwich")
+        if gaps:
+            others = (replace(inputs, table=table) for table in tables)
+            fit = self._pooled(fit, others, recipe, prepared.learned)
+            facts = gaps.described(facts, prepared.learned.classes, self.n_imputations)
         _warn_of_trouble(fit, facts)
 
         learned, table = prepared.learned, inputs.table
@@ -196,11 +205,17 @@ class BaseModel(Estimator, ABC):
         check_option("missing", self.missing, MISSING_OPTIONS)
         check_option("weight_type", self.weight_type, ("sampling", "frequency", "precision"))
         check_option("cov_type", self.cov_type, COV_TYPES)
-        for name in "propensity", "auxiliary_features":
-            if getattr(self, name) is not None and self.missing not in MODELLED:
+        check_scalar(self.n_imputations, "n_imputations", Integral, min_val=2)
+        for name, default, uses in (
+            ("propensity", None, MODELLED),
+            ("auxiliary_features", None, (*MODELLED, "multiple")),
+            ("n_imputations", BaseModel.n_imputations, ("multiple",)),
+        ):
+            value = getattr(self, name)
+            if value is not None and (not default or value != default) and self.missing not in uses:
+                listed = " or ".join(f'"{use}"' for use in uses)
                 raise ValueError(
-                    f'{name} has no use with missing="{self.missing}". Choose missing="ipw", '
-                    '"aipw" or "impute".'
+                    f'{name} has no use with missing="{self.missing}". Choose missing={listed}.'
                 )
         if groups is not None and self.cov_type == "model":
             raise ValueError('cov_type="model" would ignore groups and strata. Use "auto".')
@@ -236,6 +251,27 @@ class BaseModel(Estimator, ABC):
             self._outcome_form,
             self.weight_type == "precision" and not self._IS_HOMOSCEDASTIC,
         )
+
+    def _gaps(
+        self, inputs: Inputs, recipe: Recipe, others: Sequence[str] = (), has_outcome: bool = True
+    ) -> Gaps | None:
+        """Return what multiple imputation has to fill, if anything."""
+        if self.missing != "multiple":
+            return None
+        check_supported(inputs, recipe, self.weight_type)
+        return Gaps.find(inputs, recipe, others, has_outcome)
+
+    def _pooled(
+        self, first: Fit, others: Iterable[Inputs], recipe: Recipe, learned: Learned
+    ) -> Fit:
+        """Fit the other completed tables with the columns of the `first` fit, and pool them all."""
+        fits, layout, known = [first], fixed(first.layout), list(learned.factors.values())
+        with single_threaded_blas():
+            for inputs in others:
+                prepared = prepare(inputs, recipe, known, with_spreads=False)
+                sample, facts = self._weigh(inputs, recipe, prepared)
+                fits.append(with_neutral_guesses(self._estimate(sample, layout, facts, recipe)))
+        return pool(fits)
 
     def _encoder(self, table: Table, learned: Learned, keys: Sequence[str]) -> Encoder:
         factors = tuple(learned.factors[key] for key in dict.fromkeys(keys))
@@ -347,7 +383,7 @@ class BaseModel(Estimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.allow_nan = self.missing in SKIPPING
         return tags
 
 

@@ -2,13 +2,14 @@
 
 from sklearn_plm._estimators.pickling import register
 from sklearn_plm._inference.fit import CurveTest
+from sklearn_plm._inference.rubin import Pooled
 from sklearn_plm._inference.support import Support
 from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._likelihoods.likelihood import Likelihood
 
 COV_TYPES = ("auto", "model", "sandwich", "cr1")
 
-register(Support, CurveTest)
+register(Support, Pooled, CurveTest)
 
 
 def resolve_cov_type(

@@ -38,8 +38,9 @@ class HomoscedasticLinearRegressor(RegressionModel):
     method : {"ols", "adaptive"}, default="ols"
         Least squares, or the efficient-score estimator, which learns the errors' law. That is
         as precise under Gaussian errors, and more so under heavy-tailed or skewed ones.
-    missing : {"raise", "drop", "ipw", "aipw", "impute"}, default="raise"
-        What to do about missing outcomes. Only "drop" also accepts missing covariates.
+    missing : {"raise", "drop", "ipw", "aipw", "impute", "multiple"}, default="raise"
+        What to do about missing outcomes. "drop" and "multiple", which is multiple imputation,
+        also accept missing covariates.
     n_imputations : int, default=20
         With ``missing="multiple"``, the number of completed tables to fit and pool.
     propensity : str or classifier, optional

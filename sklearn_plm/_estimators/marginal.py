@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,11 @@ import pandas as pd
 from sklearn_plm._data.chunks import Chunk
 from sklearn_plm._data.encoder import columns_of
 from sklearn_plm._estimators.averages import (
+    Reader,
     Scenarios,
     holds_infinite,
     natural_values,
     no_rows,
-    read_rows,
 )
 from sklearn_plm._estimators.settings import encode, read_values
 from sklearn_plm._estimators.state import FittedState
@@ -28,9 +27,7 @@ from sklearn_plm._terms.part import Part
 from sklearn_plm._typing import Array
 
 
-def marginal_effects(
-    state: FittedState, X: Any, sample_weight: Any, confidence_level: float
-) -> pd.DataFrame:
+def marginal_effects(state: FittedState, read: Reader, confidence_level: float) -> pd.DataFrame:
     """Return the table of the method of that name."""
     encoder, layout = state.encoder, state.fit.layout
     fixed = {key for term in layout.linear + layout.smooths for key in term.keys}
@@ -45,7 +42,7 @@ def marginal_effects(
                 "with two of its values, or store the expression as a column of its own."
             )
 
-    rows = read_rows(state, X, sample_weight)[0].cached()
+    rows = read(None)[0].cached()
     comparer = Comparer(state.fit, state.facts, confidence_level)
     slopes, found = iter(comparer.table(sloped, _slopes(state, rows, sloped))), []
     for name, own in values.items():

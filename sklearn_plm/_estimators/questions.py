@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,14 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators import averages
 from sklearn_plm._estimators.base import BaseModel
 from sklearn_plm._estimators.contributions import contributions, parts_by_label
 from sklearn_plm._estimators.marginal import marginal_effects
-from sklearn_plm._estimators.recipe import MODELLED
+from sklearn_plm._estimators.recipe import MODELLED, Inputs
 from sklearn_plm._inference.fit import Aliasing
 from sklearn_plm._reports import hypotheses
-from sklearn_plm._tables.table import is_dask
+from sklearn_plm._tables.table import Table, is_dask
 from sklearn_plm._typing import Array
 
 
@@ -109,7 +112,8 @@ class AnsweringModel(BaseModel):
         DataFrame
             The columns ``mean, se, lower, upper``, indexed by the subgroup and then the settings.
         """
-        return averages.adjusted_means(self._fitted, X, at, by, sample_weight, confidence_level)
+        read = self._reader(X, sample_weight)
+        return averages.adjusted_means(self._fitted, read, at, by, confidence_level)
 
     def compare(
         self,
@@ -144,8 +148,8 @@ class AnsweringModel(BaseModel):
             the value. With `by`, ``interaction_pvalue`` tests whether a value's comparison is the
             same in all subgroups, on this `scale`.
         """
-        options = values, scale, by, sample_weight, confidence_level
-        return averages.compare(self._fitted, X, column, *options)
+        options = values, scale, by, confidence_level
+        return averages.compare(self._fitted, self._reader(X, sample_weight), column, *options)
 
     def marginal_effects(
         self, X: Any, sample_weight: Any = None, confidence_level: float = 0.95
@@ -167,7 +171,32 @@ class AnsweringModel(BaseModel):
             The columns ``effect, se, statistic, pvalue, lower, upper``, and ``kind``, which is
             "derivative" or "difference".
         """
-        return marginal_effects(self._fitted, X, sample_weight, confidence_level)
+        return marginal_effects(self._fitted, self._reader(X, sample_weight), confidence_level)
+
+    def _reader(self, X: Any, sample_weight: Any) -> averages.Reader:
+        complete = partial(self._completed, sample_weight)
+        return partial(averages.read_rows, self._fitted, X, sample_weight, complete)
+
+    def _completed(self, weights: Any, table: Table, by: list[str]) -> Iterator[Table] | None:
+        """Impute the rows to average over. The complete ones alone may be unlike the rest."""
+        state = self._fitted
+        if state.facts.missing != "multiple":
+            return None
+        recipe = self._recipe(Table(None, state.encoder.names, table.is_named, table.namespace))
+        outcome = outcome_columns(recipe.outcome_code, state.encoder.names)
+        has_outcome = bool(outcome) and set(outcome) <= set(table.names)
+        auxiliary = [name for name in recipe.auxiliary_names if name in table.names]
+        inputs, recipe = Inputs(table, None, weights), replace(recipe, auxiliary_names=auxiliary)
+        gaps = self._gaps(inputs, recipe, by, has_outcome)
+        if not gaps or not any(len(gaps.variables[n].gaps) for n in (*state.encoder.columns, *by)):
+            return None
+        if not has_outcome:
+            warnings.warn(
+                "X does not hold the outcome, so its gaps were filled from the covariates alone. "
+                "If they depend on the outcome, name it in the formula and pass the whole table.",
+                stacklevel=5,
+            )
+        return gaps.completed(self.n_imputations, self._settled)
 
     def predict_terms(self, X: Any) -> pd.DataFrame:
         """Return what each term adds to each row's linear predictor.

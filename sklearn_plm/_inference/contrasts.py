@@ -55,7 +55,8 @@ class Contrasts:
         return cls(fit, gradients, combinations @ (combinations @ fit.covariance).T)
 
     @cached_property
-    def _whitened(self) -> DesignMatrix:
+    def whitened(self) -> DesignMatrix:
+        """The gradients in the coordinates of `Fit.raw_covariance`."""
         whitening = self.fit.whitening
         return self.gradients if whitening is None else self.gradients.times(whitening)
 
@@ -89,13 +90,13 @@ class Contrasts:
         """The degrees of freedom of its t law; NaN if the rows cannot show its variance."""
         if self.fit.support is None:
             return np.full(self.gradients.dense.shape[1], float(self.fit.dof))
-        return np.minimum(self.fit.support.value.dof_of_each(self._whitened), self.fit.dof)
+        return np.minimum(self.fit.support.value.dof_of_each(self.whitened), self.fit.dof)
 
     @cached_property
     def errors(self) -> Array:
         """Its standard error; NaN where `dof` is."""
         if self.given is None:
-            errors = self.fit.standard_errors(self._whitened)
+            errors = self.fit.standard_errors(self.whitened)
         else:
             errors = np.sqrt(self.given.diagonal().clip(0))
         return np.where(np.isnan(self.dof), np.nan, errors)
@@ -112,7 +113,7 @@ class Contrasts:
         """Their covariance, with the model's own part where the rows show none."""
         if self.given is not None:
             return self.given
-        columns = self._whitened.to_dense()
+        columns = self.whitened.to_dense()
         return columns.T @ self.fit.raw_covariance.value @ columns
 
     def joint_test(self, departures: Array) -> JointTest:
@@ -127,7 +128,7 @@ class Contrasts:
             basis = linalg.null_space(drifts.T, rcond=1e-6).T @ basis
         support = None
         if self.fit.support:
-            support = self.fit.support.value.mapped(basis @ self._whitened.to_dense().T)
+            support = self.fit.support.value.mapped(basis @ self.whitened.to_dense().T)
         covariance = basis @ self.covariance @ basis.T
         return wald_test(basis @ (departures + self.shifts), covariance, support, self.fit.dof)
 

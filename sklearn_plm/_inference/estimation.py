@@ -223,13 +223,15 @@ def _curve_findings(
         unexplained = unexplained_by(first, left) if spans else np.ones(p)
     layout, count = first.problem.layout, first.problem.likelihood.n_predictors
     terms = replace(layout, penalised=layout.penalised * count), first.coordinates, first.penalties
-    joint = Deferred(lambda: JointEvidence.of(evidence.value, *terms, readout, origin))
+    joint = evidence.then(lambda sums: JointEvidence.of(sums, *terms, readout, origin))
     return CurveFindings(
         parameters=np.concatenate([[], *objective.smoothing]),
         edf=np.array([leverages[span].sum() for span in spans]),
         sizes=np.array([span.stop - span.start for span in spans]),
         unexplained=unexplained,
-        tests=Deferred(lambda: list(curve_tests(evidence.value, *terms)) if spans else []),
+        tests=evidence.then(lambda sums: list(curve_tests(sums, *terms)))
+        if spans
+        else Deferred.of([]),
         joint=joint if layout.smooths else None,
     )
 

@@ -1,6 +1,6 @@
 """Facts about how a model was fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -29,6 +29,8 @@ class Facts:
         The observed rows in the class `event`.
     n_trials : float or None
         Their total, if rows hold several.
+    n_imputations, imputed : int, dict
+        If completed tables were pooled: their number, and each column's number of gaps.
     """
 
     estimator: str
@@ -50,6 +52,8 @@ class Facts:
     n_events: int | None = None
     n_strata: int = 0
     n_trials: float | None = None
+    n_imputations: int = 0
+    imputed: dict[str, int] = field(default_factory=dict)
 
     @property
     def target(self) -> str:

@@ -17,10 +17,12 @@ from sklearn_plm._checks.calibration import calibrate
 from sklearn_plm._checks.examination import Examination, NoDesign
 from sklearn_plm._checks.findings import Findings, blamed_block
 from sklearn_plm._checks.hazards import with_proportional_hazards
+from sklearn_plm._checks.imputations import combine
 from sklearn_plm._checks.misfit import Shapes, estimate_shapes, find_causes
 from sklearn_plm._checks.scores.totals import Evidence
 from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.checks.bootstrap import Resampler, refuse_memoriser
+from sklearn_plm._estimators.checks.imputed import Imputed, imputed
 from sklearn_plm._estimators.checks.passage import Passage
 from sklearn_plm._estimators.checks.subject import (
     Data,
@@ -45,6 +47,8 @@ from sklearn_plm._reports.summary import Summary
 from sklearn_plm._tables.columns import restore
 from sklearn_plm._tables.table import as_frame, check_index, is_dask
 from sklearn_plm.exceptions import ModelRejectedError, ModelRejectedWarning
+
+Analysis = tuple[Findings, Evidence, dict[str, Any]]
 
 _FEWEST_GROUPS = 20
 
@@ -73,7 +77,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         """Raise ValueError for a bad parameter of the subclass."""
 
     @abstractmethod
-    def _analyse(self, examination: Examination) -> tuple[Findings, Evidence, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> Analysis:
         """Run the test. The dict holds further attributes to set."""
 
     @abstractmethod
@@ -129,15 +133,24 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         )
         subject = Subject.of(estimator)
         passage = Passage.learn(X, subject.outcome_code)
-        examination = self._examine(subject, data)
+        if gaps := imputed(subject, data, self._covariates):
+            examination = self._examine(gaps.subject, next(gaps.tables))
+        else:
+            examination = self._examine(subject, data)
         if 0 < examination.n_groups < _FEWEST_GROUPS:
             raise ValueError(
                 f"groups has {examination.n_groups} clusters, and the test needs {_FEWEST_GROUPS} "
                 "to estimate the variance between them."
             )
         calibration = self._choose_calibration(subject, examination, estimator, data)
+        if calibration != "asymptotic" and gaps:
+            raise ValueError(
+                "Outcomes are not drawn for a table with imputed values, so the test needs its own "
+                "law. Leave calibration, residuals and joint at their defaults."
+            )
         with single_threaded_blas():
-            findings, evidence, attributes = self._analyse(examination)
+            analysis = self._analyse(examination)
+            findings, evidence, attributes = self._pooled(analysis, gaps) if gaps else analysis
             shapes = estimate_shapes(evidence)
             findings, shapes = with_proportional_hazards(findings, shapes, evidence.pilot)
         if calibration != "asymptotic":
@@ -159,6 +172,11 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         self._findings, self._shapes, self._passage = findings, shapes, passage
         self._n_rows, self._given = examination.n_rows, tuple(data.given)
         return self
+
+    def _pooled(self, first: Analysis, gaps: Imputed) -> Analysis:
+        """Test the other completed tables too. The `first` gives the shape of any misfit."""
+        others = (self._find(self._examine(gaps.subject, data)) for data in gaps.tables)
+        return combine([first[0], *others], gaps.complete_share), *first[1:]
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Score a fitted estimator on held-out rows, by minus its misfit. Nothing is fitted.
