@@ -138,7 +138,8 @@ class Neighbourhoods:
             weights[1] = distance
             if len(self._weights) > 4 * len(self.coordinates):
                 del self._weights[next(iter(self._weights))]
-        self._weights[axis, bandwidth] = weights
+        if len(self.coordinates) > 1:  # a search along one axis holds the others' bandwidths
+            self._weights[axis, bandwidth] = weights
         return weights
 
 

@@ -83,14 +83,14 @@ class Features:
             for name, table in self.tables.items()
         )
         width = sum(map(len, self.factors.values()))
-        pairs = np.zeros((len(weighted), width, width))
+        pairs = np.zeros((len(weighted) * width, width))
         for start in range(0, len(rows) if width else 0, 2_000):  # stays in the cache
             part = slice(start, start + 2_000)
             stacked = np.concatenate(
                 [table.take(codes[name][part], axis=1) for name, table in self.factors.items()]
             )
-            pairs += (stacked * weighted[:, None, part]) @ stacked.T
-        return FeatureSums(singles, pairs)
+            pairs += products([weighted[:, part], stacked]) @ stacked.T
+        return FeatureSums(singles, pairs.reshape(len(weighted), width, width))
 
     def split(self, sums: FeatureSums) -> list[Array]:
         """List the sums for each of `blocks`."""
