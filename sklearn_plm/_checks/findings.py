@@ -67,10 +67,14 @@ class Findings:
         shares = np.array([1 - _ASSUMPTION_SHARE, _ASSUMPTION_SHARE])
         adjusted = np.append(self.adjusted / shares[0], other.adjusted / shares[1])
         sizes = np.ones(len(other.blocks), int) if other.dimensions is None else other.dimensions
+        statistics = np.append(self.statistics, other.statistics)
+        # The score test, which has dimensions, reports its strongest block; the other, their sum.
+        strongest = statistics[np.lexsort([-statistics, adjusted])[0]]
         return replace(
             self,
+            statistic=float(np.nansum(statistics) if self.dimensions is None else strongest),
             blocks=self.blocks + other.blocks,
-            statistics=np.append(self.statistics, other.statistics),
+            statistics=statistics,
             pvalues=np.append(self.pvalues, other.pvalues),
             adjusted=np.minimum(adjusted, 1),
             pvalue=min(smallest([self.pvalue, other.pvalue] / shares), 1.0),

@@ -34,10 +34,7 @@ class Binomial(ExponentialFamily):
         return y * (1 - mean), 1 - (1 - y) * mean
 
     def draw(self, mean: Array, scale: float, rng: np.random.Generator) -> Array:
-        y = rng.random(len(mean)) < mean
-        if y.all() or not y.any():  # no model can be fitted to one class
-            y[np.argmax(np.abs(y - mean))] ^= True
-        return y.astype(float)
+        return (rng.random(len(mean)) < mean).astype(float)
 
     def recession(self, y: Array) -> Array:
         return (y >= 1).view(np.int8) - (y <= 0).view(np.int8)

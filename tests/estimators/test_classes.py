@@ -330,6 +330,9 @@ def test_the_covariate_that_breaks_proportional_odds_is_named(Test):
     assert check.table_.pvalue.idxmin() == "proportional odds:z"
     assert check.table_.pvalue["proportional odds:x"] > 0.01
     assert check.pvalue_ < 0.001
+    each = check.table_.statistic
+    overall = each["proportional odds:z"] if Test is DataDrivenScoreTest else each.sum()
+    assert check.statistic_ == pytest.approx(overall)
     assert "z acts differently" in str(check.summary()).replace("\n", " ")
     misfit = check.misfit().groupby("proportional odds").misfit.last()
     assert misfit["low|mid"] < -0.2 < 0.2 < misfit["mid|high"]

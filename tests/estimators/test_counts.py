@@ -353,6 +353,16 @@ def test_the_bootstrap_draws_each_row_at_its_precision(rows, family):
     assert abs(gaps).mean() < 0.12  # 39 draws err by 0.05, and unrelated p-values by 0.33
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "model", [Regressor("y ~ x", family="poisson"), Classifier("y + size ~ x"), Classifier("y ~ x")]
+)
+def test_the_bootstrap_survives_draws_with_no_event(rows, model):
+    rare = rows.assign(y=1 * (rows.index == 3))  # a third of the draws then have none
+    test = DataDrivenScoreTest(model, calibration="bootstrap", n_resamples=19, random_state=0)
+    assert test.fit(rare).pvalue_ > 0.05
+
+
 @pytest.mark.compiled
 @pytest.mark.parametrize("family", ["binomial", *OUTCOMES])
 def test_intervals_cover(family):
