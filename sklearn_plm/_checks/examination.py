@@ -1,6 +1,6 @@
 """What a fitted model hands to a test."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -132,6 +132,9 @@ class Examination:
         The model's likelihood, once its rows have been split into yes/no stages.
     conditioning : Conditioning or None
         For Cox's model or matched sets. `likelihood` and the predictors then only give the means.
+    unadjust : callable or None
+        Undoes Firth's adjustment of the predictors. That draws chances towards one half, which
+        overstates their variances and would cost a test power.
     """
 
     rows: Partitions[ExaminedRows]
@@ -146,6 +149,7 @@ class Examination:
     parameters: Array = field(default_factory=lambda: np.empty(0))
     classes: Categorical | None = None
     conditioning: Conditioning | None = None
+    unadjust: Callable[["Examination"], "Examination"] | None = None
 
     def mean_of(self, rows: ExaminedRows) -> Array:
         """Return the rows' fitted means, or a row of chances for each of three or more classes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,7 @@ def examine(
         rows = with_drawn_effects(fit, rows, recipe.seed) if fit.layout.random else rows
     else:
         rows, likelihood, conditioning = _conditioned(gather(prepared.rows), prepared.order, fit)
+    is_adjusted = fit.raw_adjustment is not None and not (conditioning or fit.layout.random)
     return Examination(
         rows,
         layout,
@@ -79,7 +81,19 @@ def examine(
         _has_exposure(fit) or (has_rates and fit.likelihood.may_overdisperse),
         fit.parameters,
         conditioning=conditioning,
+        unadjust=partial(_unadjusted, fit) if is_adjusted else None,
     )
+
+
+def _unadjusted(fit: Fit, examination: Examination) -> Examination:
+    assert fit.raw_adjustment is not None
+    fit = replace(fit, raw_coef=fit.raw_coef - fit.raw_adjustment)
+    rows = examination.rows.map(_predicted_again, fit).cached()
+    return replace(examination, rows=rows, parameters=fit.parameters, unadjust=None)
+
+
+def _predicted_again(rows: ExaminedRows, fit: Fit) -> ExaminedRows:
+    return replace(rows, predictor=_predictors(fit, rows.features, len(rows)))
 
 
 def _conditioned(

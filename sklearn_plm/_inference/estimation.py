@@ -103,6 +103,7 @@ def infer(
         offset_misfit=_offset_misfit(solution, likelihood, constants[0]),
         support=support and Deferred(lambda: replace(support.value, jackknife=None).mapped(carry)),
         raw_shift=raw_shift,
+        raw_adjustment=solution.raw_adjustment,
         reversed_classes=reversed_classes(problem, solution.raw),
     )
 

@@ -161,6 +161,8 @@ class Fit:
         What a sandwich rests on, in the coordinates of `raw_covariance`.
     raw_shift : Deferred array or None
         From `raw_coef` to the centre of the intervals, which is a rougher fit.
+    raw_adjustment : array or None
+        The part of `raw_coef` that is due to Firth's adjustment.
     reversed_classes : tuple
         Two neighbouring classes whose order the rows contradict, if there are any.
     variance_pvalue : float
@@ -191,6 +193,7 @@ class Fit:
     offset_misfit: float = 0.0
     support: Deferred[Support] | None = None
     raw_shift: Deferred[Array] | None = None
+    raw_adjustment: Array | None = None
     reversed_classes: tuple[Any, ...] = ()
     variance_pvalue: float = np.nan
     focus: int | None = None

@@ -46,6 +46,22 @@ class Solution:
         return shrinkage + directions @ solver(directions.T), shrinkage
 
     @property
+    def raw_adjustment(self) -> Array | None:
+        """How far Firth's adjustment moved the raw coefficients, to first order, if it was made."""
+        fit, coordinates = self.penalised, self.penalised.coordinates
+        if not fit.objective.firth:
+            return None
+        matrix, tilt = fit.objective.firth.added
+        score, free = (
+            tilt - matrix @ fit.point.coef,
+            slice(coordinates.n_slopes, coordinates.n_rigid),
+        )
+        move = fit.objective.inverse @ score
+        if free.start < free.stop:  # the constants were refitted without it
+            move[free] -= positive_solver(fit.point.expansion.gram[free, free])(score[free])
+        return coordinates.transform @ move
+
+    @property
     def raw_influence(self) -> Array:
         """The map from the raw score to the raw coefficients' errors."""
         return self.penalised.coordinates.expand(self.linearised[0])

@@ -58,6 +58,8 @@ class Pilot:
     @classmethod
     def of(cls, examination: Examination) -> Pilot:
         """Bin and sample the rows."""
+        if examination.unadjust:
+            examination = examination.unadjust(examination)
         examination = in_stages(examination)
         size = pilot_size(examination.n_rows)
         rows = examination.rows if size is None else marked(examination.rows)

@@ -197,7 +197,9 @@ class Subject:
             examination = with_covariates(examination, [checked(table, name) for name in names])
         if examination.weighting == "sampling" and data.sample_weight is not None:
             examination = _without_even_weights(examination)
-        return replace(examination, layout=NoDesign()) if self.is_fixed else examination
+        if self.is_fixed:
+            return replace(examination, layout=NoDesign(), unadjust=None)
+        return examination
 
     def examine_for_comparison(self, data: Data) -> Examination:
         """Examine the rows against the columns of X, whichever of them the model uses."""

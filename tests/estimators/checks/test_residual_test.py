@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
@@ -172,3 +173,12 @@ def test_a_changing_variance_is_found_beside_a_constant_column(statistic):
 def test_options_that_cannot_work_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ResidualIndependenceTest(MODEL, **options).fit(make_logistic(100, random_state=0))
+
+
+def test_firths_adjustment_costs_the_tests_no_power(Test):
+    data = make_logistic(400, "cloglog", random_state=0)
+    adjusted, plain = (
+        Test(clone(MODEL).set_params(bias_reduction=each)).fit(data) for each in (True, False)
+    )
+    assert adjusted.estimator_.coef_[0, 0] < 0.99 * plain.estimator_.coef_[0, 0]
+    assert adjusted.statistic_ == pytest.approx(plain.statistic_, rel=0.01)
