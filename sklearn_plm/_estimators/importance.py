@@ -58,19 +58,15 @@ def importances(state: FittedState) -> Array:
     layout, covariance = fit.layout, fit.raw_covariance.value
     if fit.whitening is not None:
         covariance = fit.whitening @ covariance @ fit.whitening.T
-    keys: list[Any] = [term.keys for term in layout.linear]
-    keys += [(*term.request.keys, term.by) for term in layout.smooths]
-    keys += [getattr(term, "keys", ()) for term in layout.penalised[len(layout.smooths) :]]
-    factors = {factor.key: factor for factor in encoder.factors}
     held: dict[str, list[int]] = {name: [] for name in encoder.names}
-    for own, span in zip(keys, layout.spans, strict=True):
-        for name in columns_of(factors[key] for key in own if key):
+    for term, span in zip(layout.terms, layout.spans, strict=True):
+        for name in columns_of(map(encoder.factor, term.keys)):
             for first in range(0, fit.likelihood.n_predictors * layout.width, layout.width):
                 held[name] += range(first + span.start, first + span.stop)
     sizes = np.array([_distance(fit.raw_coef, covariance, held[name]) for name in encoder.names])
-    for term in layout.random:
-        effects, errors = term.fitted.effects, term.fitted.errors
-        is_held = np.isin(encoder.names, columns_of(factors[key] for key in term.keys))
+    for random in layout.random:
+        effects, errors = random.fitted.effects, random.fitted.errors
+        is_held = np.isin(encoder.names, columns_of(map(encoder.factor, random.keys)))
         sizes = np.hypot(sizes, is_held * np.linalg.norm(effects / errors))
     return sizes / (sizes.sum() or 1.0)
 
@@ -79,9 +75,7 @@ def _distance(coef: Array, covariance: Array, positions: list[int]) -> float:
     """Return how many standard errors some coefficients lie from zero, jointly."""
     errors = np.sqrt(covariance.diagonal()[positions].clip(0))
     kept, errors = np.array(positions, np.intp)[errors > 0], errors[errors > 0]
-    scores, correlation = (
-        coef[kept] / errors,
-        covariance[np.ix_(kept, kept)] / np.outer(errors, errors),
-    )
+    scores = coef[kept] / errors
+    correlation = covariance[np.ix_(kept, kept)] / np.outer(errors, errors)
     # Centring a curve or a factor makes its covariance singular.
     return float(np.sqrt(abs(scores @ np.linalg.pinv(correlation, 1e-10, hermitian=True) @ scores)))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from sklearn_plm._estimators.curves import curve_table
+from sklearn_plm._estimators.curves.table import curve_table
 from sklearn_plm._estimators.random_effects import MixedModel, random_table
 from sklearn_plm._estimators.recipe import Recipe
 from sklearn_plm._estimators.reporting import ReportingModel
@@ -72,7 +72,8 @@ class PartiallyLinearModel(ReportingModel):
         -------
         DataFrame
             A row for each curve, with its ``edf`` (a straight line has 1), the chi-squared
-            ``statistic`` of the most telling of those tests, and the combined ``pvalue``.
+            ``statistic`` and ``df`` of the most telling of those tests, the combined ``pvalue``,
+            and the ``nonlinear_pvalue`` for a straight line.
         """
         return tables.smooths(self._fitted.fit)
 

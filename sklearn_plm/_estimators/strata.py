@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_plm._numerics.clusters import Strata
-from sklearn_plm._reports.summary import first_few
+from sklearn_plm._reports.summary import quoted
 from sklearn_plm._tables.columns import read_vector
 from sklearn_plm._tables.table import Table, check_index, is_dask
 from sklearn_plm._tables.text import check_identifiers
@@ -56,8 +56,8 @@ class Survey:
         stratum_of, labels = pd.factorize(units.get_level_values(0))
         if len(lonely := labels[np.bincount(stratum_of) < 2]):
             raise ValueError(
-                f"These strata have a single group, which shows no variance: "
-                f"{first_few([repr(label) for label in lonely.tolist()])}. Merge each with a "
+                "These strata have a single group, which shows no variance: "
+                f"{quoted(lonely.tolist())}. Merge each with a "
                 "similar stratum. For a subpopulation, keep all rows and give the others weight 0."
             )
         return cls(codes, stratum_of)

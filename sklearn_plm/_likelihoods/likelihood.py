@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from sklearn_plm._likelihoods.links import LINKS, Link
+from sklearn_plm._likelihoods.links import LINKS, RATIO_NAMES, Link
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
@@ -137,7 +137,7 @@ class Likelihood(ABC):
     @property
     def ratio_name(self) -> str | None:
         """What the exponential of a slope is, if anything."""
-        return {"logit": "Odds ratio", "log": "Rate ratio"}.get(self.link.name)
+        return RATIO_NAMES.get(self.link.name)
 
     @property
     def predictor_labels(self) -> tuple[Any, ...]:

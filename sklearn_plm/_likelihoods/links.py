@@ -133,3 +133,5 @@ LINKS = {
 }
 # Cox's model predicts on the scale of its predictor.
 LINKS["log hazard"] = replace(LINKS["identity"], name="log hazard")
+# What the exponential of a slope is, by link.
+RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio", "log hazard": "Hazard ratio"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.views import predictor_views
 from sklearn_plm._likelihoods.tweedie import POWERS
 from sklearn_plm._reports.facts import Facts
-from sklearn_plm._reports.summary import first_few
+from sklearn_plm._reports.summary import quoted
 from sklearn_plm._reports.tables import each_coefficient
 from sklearn_plm._terms.spline import Spline
 
@@ -18,10 +18,6 @@ _FEW_GROUPS = 30
 # Below this, the t law of a sandwich is itself in doubt (Tipton, 2015).
 _FEW_DOF = 4
 _POISSON_THETA = 1e4
-
-
-def _listed(names: Iterable[str]) -> str:
-    return first_few([repr(name) for name in names])
 
 
 def collinearity(fit: Fit, facts: Facts) -> str | None:
@@ -36,7 +32,7 @@ def collinearity(fit: Fit, facts: Facts) -> str | None:
     if facts.n_observed < n_terms:
         cause = f"There are fewer rows ({facts.n_observed}) than terms ({n_terms})."
     return (
-        f"These terms are collinear, and have no estimates of their own: {_listed(names)}. "
+        f"These terms are collinear, and have no estimates of their own: {quoted(names)}. "
         f"{cause} Predictions that depend on them are guesses."
     )
 
@@ -49,7 +45,7 @@ def separation(fit: Fit) -> str | None:
     if fit.is_bias_reduced:
         result = "are finite only by Firth's adjustment, and their size is poorly known"
     return (
-        f"Separation: {_listed(fit.separating) or 'the intercept'} can predict the outcome "
+        f"Separation: {quoted(fit.separating) or 'the intercept'} can predict the outcome "
         f"perfectly for some rows, so the coefficients concerned {result}. Consider merging "
         "rare levels, or removing the term or those rows."
     )
@@ -140,12 +136,12 @@ def _variances(fit: Fit, facts: Facts) -> Iterator[str]:
             else 'Merge rare levels, or assume one variance with cov_type="model".'
         )
         yield (
-            f"No standard error can be given for {_listed(names[is_blind])}: a single {unit} "
+            f"No standard error can be given for {quoted(names[is_blind])}: a single {unit} "
             f"determines each, so no residual shows its variance. {cure}"
         )
     if (is_thin := (dof < _FEW_DOF) & is_known).any():
         yield (
-            f"Few {unit}s determine {_listed(names[is_thin])}, so the intervals are wide: they "
+            f"Few {unit}s determine {quoted(names[is_thin])}, so the intervals are wide: they "
             f"have as few as {dof[is_thin].min():.1f} degrees of freedom."
         )
 
@@ -155,7 +151,7 @@ def _nearly_determined(fit: Fit) -> str | None:
     flags = (fit.curves.unexplained < 0.1) & ~(fit.aliasing.involved | fit.separated)[fit.slopes]
     if not flags.any():
         return None
-    names = _listed(np.array(fit.names, object)[fit.slopes][flags])
+    names = quoted(np.array(fit.names, object)[fit.slopes][flags])
     return (
         f"The smooth covariates nearly determine {names}: they explain over 90% of the variation, "
         "so the slope rests on the little that is left."

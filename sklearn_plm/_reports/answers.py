@@ -14,7 +14,7 @@ from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.facts import Facts
-from sklearn_plm._reports.summary import first_few
+from sklearn_plm._reports.summary import quoted
 from sklearn_plm._typing import Array
 from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
@@ -52,9 +52,10 @@ def warn_of_gaps(
     if (is_lost := np.isnan(estimates)).any():
         found.append((undetermined(fit, named(is_lost)), CollinearityWarning))
     if (flags := np.isinf(errors)).any():
+        cause = quoted(fit.separating) or "the intercept"
         message = (
-            f"There is no interval for {named(flags)}, because {_listed(fit.separating)} can "
-            "predict the outcome perfectly. bias_reduction=True gives one."
+            f"There is no interval for {named(flags)}, because {cause} can predict the outcome "
+            "perfectly. bias_reduction=True gives one."
         )
         found.append((message, SeparationWarning))
     if (flags := np.isnan(errors) & ~is_lost).any():
@@ -71,12 +72,8 @@ def warn_of_gaps(
 def undetermined(fit: Fit, subject: str) -> str:
     """Say why the data do not determine the `subject`."""
     names = [name for name in compress(fit.names, fit.aliasing.involved) if name != "Intercept"]
+    cause = quoted([*names, *fit.aliasing.curves]) or "the intercept"
     return (
-        f"The fitted rows do not determine {subject}. The cause is in "
-        f"{_listed([*names, *fit.aliasing.curves])}: a level or a combination of levels that had "
-        "no rows, or collinear terms."
+        f"The fitted rows do not determine {subject}. The cause is in {cause}: a level or a "
+        "combination of levels that had no rows, or collinear terms."
     )
-
-
-def _listed(names: Iterable[str]) -> str:
-    return first_few([repr(name) for name in names]) or "the intercept"

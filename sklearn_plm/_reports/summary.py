@@ -1,9 +1,10 @@
 """A report that prints well in a terminal and in a notebook."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 import pandas as pd
 
@@ -64,6 +65,11 @@ def first_few(names: Sequence[str]) -> str:
     """List some of the names, and count the rest."""
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def quoted(names: Iterable[Any]) -> str:
+    """Do the same, with each name in quotes."""
+    return first_few([repr(name) for name in names])
 
 
 def _number(value: float) -> str:

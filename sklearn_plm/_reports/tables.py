@@ -16,8 +16,6 @@ from sklearn_plm._inference.views import predictor_views
 from sklearn_plm._numerics.options import check_between
 from sklearn_plm._typing import Array
 
-# What the exponential of a slope is, by link.
-RATIO_NAMES = {"logit": "Odds ratio", "log": "Rate ratio", "log hazard": "Hazard ratio"}
 _N_NODES = 2048
 
 
@@ -125,10 +123,8 @@ def smooths(fit: Fit) -> pd.DataFrame:
 
 def _smooths(fit: Fit) -> pd.DataFrame:
     assert fit.curves is not None
-    tests, edf = (
-        fit.curves.tests.value,
-        dict(zip(fit.layout.curve_labels, fit.curves.edf, strict=True)),
-    )
+    tests = fit.curves.tests.value
+    edf = dict(zip(fit.layout.curve_labels, fit.curves.edf, strict=True))
     rows = [(edf.get(test.label, np.nan), *test[1:5]) for test in tests]
     columns = ["edf", "statistic", "df", "pvalue", "nonlinear_pvalue"]
     return pd.DataFrame(rows, [test.label for test in tests], columns)

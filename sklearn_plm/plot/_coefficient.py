@@ -184,13 +184,11 @@ class CoefficientDisplay:
         width = 5.6 + 0.075 * min(max(map(len, names)), 60) + 0.9 * ("rows" in table)
         (ax,) = drawing.open_panels(self, ax, 1, height, width)
         is_reference = notes == "reference"
-        is_endless = (numbers[:, 1] <= (0 if self.is_ratio else -np.inf)) & (
-            numbers[:, 2] == np.inf
-        )
-        has_estimate = ~np.isnan(numbers[:, 0]) & ~(is_endless & (notes == "separated"))
+        estimates, lower, upper = numbers.T
+        is_endless = (lower <= (0 if self.is_ratio else -np.inf)) & (upper == np.inf)
+        has_estimate = ~np.isnan(estimates) & ~(is_endless & (notes == "separated"))
         left, right = self._scale_axis(ax, numbers[has_estimate])
 
-        estimates, lower, upper = numbers.T
         is_drawn = has_estimate & ~is_reference & (estimates >= left) & (estimates <= right)
         colors = np.where(notes == "", drawing.BLUE, drawing.VERMILION)
         (self.points_,) = ax.plot(estimates[is_drawn], places[is_drawn], "o", color=drawing.BLUE)

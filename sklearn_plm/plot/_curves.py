@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_plm._data.chunks import Chunk
-from sklearn_plm._estimators.curves import CurveQuestion, Points
+from sklearn_plm._estimators.curves.effects import curve_band, held_values
+from sklearn_plm._estimators.curves.points import Points, grid_points, read_reference
+from sklearn_plm._estimators.curves.question import CurveQuestion
 from sklearn_plm._estimators.state import Features, FittedState
 from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._inference.fit import Fit
@@ -18,8 +19,8 @@ from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._reports.bands import band_limits
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._typing import Array
-from sklearn_plm.plot._drawing import evenly
-from sklearn_plm.plot._source import Origins, read_weights
+from sklearn_plm.plot._population import Population
+from sklearn_plm.plot._source import Origins
 
 _CURVE_POINTS, _MAP_POINTS = 100, 30
 _MOST_VARIED_ROWS = 1000
@@ -65,33 +66,6 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Population:
-    """The complete rows of positive weight, as columns and as the model's features."""
-
-    chunk: Chunk
-    features: Features
-    weights: Array
-
-    @classmethod
-    def read(cls, state: FittedState, X: Any, sample_weight: Any) -> Population:
-        """Read what the model sees of the user's rows."""
-        table = state.encoder.align(X, state.facts.estimator)
-        weights = read_weights(table, sample_weight)
-        chunk = Chunk({name: table.column(name) for name in state.encoder.columns}, table.n_rows)
-        kept = np.all([weights > 0, *(~gap for gap in chunk.gaps().values())], axis=0)
-        if not kept.any():
-            raise ValueError("X has no row with all its covariates and a positive sample_weight.")
-        chunk = chunk.take(kept, int(kept.sum()))
-        return cls(chunk, state.encoder.features(chunk, "raise")[0], weights[kept])
-
-    def thinned(self, most: int) -> Population:
-        """Return at most `most` rows."""
-        index = evenly(self.chunk.size, most)
-        features = {key: values[index] for key, values in self.features.items()}
-        return Population(self.chunk.take(index, len(index)), features, self.weights[index])
-
-
-@dataclass(frozen=True)
 class Tracer:
     """Computes a model's curves, with the options of ``SmoothDisplay.from_estimator``."""
 
@@ -122,13 +96,13 @@ class Tracer:
         """Evaluate each of a smooth's curves over the fitted range, in the columns' own units."""
         axes, origin, name = question.axes(in_own_units=True), None, self.origins.name
         if reference is not None:
-            origin = question.origin(self._scaled(question, axes, reference), axes)
+            origin = read_reference(question, self._scaled(question, axes, reference), axes)
             axes = origin.axes
         grids = {axis: self._grid(question, axis, axes, origin) for axis in axes}
-        points, by = question.grid(grids), question.by
+        points, by = grid_points(question, grids), question.by
         drawn = {name(a): self._restore(points.along(a)._replace(values=grids[a])) for a in axes}
         held = {axis: grid[0] for axis, grid in list(drawn.items())[2:]}
-        for column, value in question.held(points).items():
+        for column, value in held_values(points).items():
             if self.origins.is_scaled(column) and not isinstance(value, str):
                 value = self.origins.values(column, np.array([value]))[0]
             if self.scale == "link" or column in question.given:
@@ -137,7 +111,7 @@ class Tracer:
         shape, curves = [len(grids[axis]) for axis in axes[:2]], []
         is_split = by and (by.levels or question.is_slope)
         for curve in question.curves:
-            estimate, lower, upper = self._band(question, points, origin, curve).reshape(3, *shape)
+            estimate, lower, upper = self._band(points, origin, curve).reshape(3, *shape)
             curves.append(
                 Curve(
                     name(question.smooth.label),
@@ -160,7 +134,7 @@ class Tracer:
         if not any(map(self.origins.is_scaled, axes)):
             return reference
         if not isinstance(reference, Mapping):
-            axes = question.origin(reference, axes).axes
+            axes = read_reference(question, reference, axes).axes
             reference = dict(zip(axes, np.ravel(reference), strict=True))
         return {axis: self.origins.seen_values(axis, value) for axis, value in reference.items()}
 
@@ -193,28 +167,26 @@ class Tracer:
             rows.append(self._restore(column._replace(values=values)))
         return tuple(rows)
 
-    def _band(
-        self, question: CurveQuestion, points: Points, origin: Points | None, curve: int
-    ) -> Array:
+    def _band(self, points: Points, origin: Points | None, curve: int) -> Array:
         options = self.simultaneous, self.confidence_level
         if self.scale == "link":
-            return question.band(points, origin, curve, *options)[[0, 2, 3]]
-        fit, means = self.state.fit, self._mean_rows(question, question.at_level(points, curve))
+            return curve_band(points, origin, curve, *options)[[0, 2, 3]]
+        fit, means = self.state.fit, self._mean_rows(points.at_level(curve))
         design = DesignMatrix.from_dense(means[:, :-1].T)
         predictor, gradients = fit.linearised_at(design, means[:, -1])
         contrasts = Contrasts(fit, gradients)
         band = np.array([predictor, *band_limits(contrasts, predictor, *options)])
         return np.where(contrasts.is_estimable, fit.link.mean(band), np.nan)
 
-    def _mean_rows(self, question: CurveQuestion, points: Points) -> Array:
+    def _mean_rows(self, points: Points) -> Array:
         """Move all rows to each point, and average their designs."""
         fit, population = self.state.fit, self.population
         assert population is not None
-        some, keys = population.thinned(_MOST_VARIED_ROWS), question.set_by(points)
+        some, keys = population.thinned(_MOST_VARIED_ROWS), points.set_keys
         rows = []
         for point in range(len(points)):
             there = points.take(np.full(some.chunk.size, point))
-            features = {**some.features, **question.features(keys, there, some.chunk.columns)}
+            features = {**some.features, **there.features(keys, some.chunk.columns)}
             rows.append(_mean_row(fit, features, some.weights))
         # Terms that the move leaves alone are averaged once, so they can afford every row.
         is_moved = (np.array(rows) != _mean_row(fit, some.features, some.weights)).any(axis=0)

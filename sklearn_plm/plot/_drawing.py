@@ -28,8 +28,13 @@ _LINE_STYLES = ("-", "--", "-.", ":")
 _PANEL_WIDTH = 4.8
 _PANELS_PER_ROW = 3
 _MOST_LEVEL_TICKS = 25
-_LINK_UNITS = {"logit": "log odds", "probit": "probits", "cloglog": "cloglog", "log": "log mean"}
-_LINK_UNITS["log hazard"] = "log hazard"
+_LINK_UNITS = {
+    "logit": "log odds",
+    "probit": "probits",
+    "cloglog": "cloglog",
+    "log": "log mean",
+    "log hazard": "log hazard",
+}
 
 Labels = Mapping[Any, str] | None
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_plm._data.chunks import Chunk
 from sklearn_plm._estimators.checks.subject import Subject
 from sklearn_plm._estimators.state import FittedState
 from sklearn_plm._formula.factors import Factor
@@ -17,7 +16,8 @@ from sklearn_plm._numerics.options import check_option
 from sklearn_plm._tables.table import as_frame
 from sklearn_plm._terms.linear import LinearTerm
 from sklearn_plm._typing import Array
-from sklearn_plm.plot._source import Origins, in_memory, read_weights
+from sklearn_plm.plot._population import Population
+from sklearn_plm.plot._source import Origins, in_memory
 
 # The columns that a row multiplies, each with its level or None; empty for other codings.
 Wording = tuple[tuple[str, Any], ...]
@@ -80,9 +80,8 @@ def _levels_of(factor: Factor, contrast: Array | None) -> list[Any]:
     if contrast is None:
         return [] if factor.shape else [None]
     codes = contrast.argmax(0)
-    return (
-        codes.tolist() if (contrast == (np.arange(len(contrast))[:, None] == codes)).all() else []
-    )
+    are_dummies = (contrast == (np.arange(len(contrast))[:, None] == codes)).all()
+    return codes.tolist() if are_dummies else []
 
 
 def count_rows(
@@ -96,12 +95,9 @@ def count_rows(
     state, (outcome, trials) = model._fitted, model._outcome_and_trials(X, y)
     has_events = outcome.ndim > 1 or len(getattr(model, "classes_", ())) == 2
     outcome = outcome.reshape(len(outcome), -1)[:, -1]  # after any times
-    table = state.encoder.align(X, state.facts.estimator)
-    weights = read_weights(table, sample_weight) * ~np.isnan(outcome)
-    chunk = Chunk({name: table.column(name) for name in state.encoder.columns}, table.n_rows)
-    kept = np.all([weights > 0, *(~gap for gap in chunk.gaps().values())], axis=0)
-    features = state.encoder.features(chunk.take(kept, int(kept.sum())), "raise")[0]
-    cases = weights[kept] if model.weight_type == "frequency" else np.ones(kept.sum())
+    population = Population.read(state, X, sample_weight, ~np.isnan(outcome))
+    kept, features = population.positions, population.features
+    cases = population.weights if model.weight_type == "frequency" else np.ones(len(kept))
     totals = {"rows": cases if trials is None else cases * trials[kept]}
     if has_events:
         totals["events"] = totals["rows"] * outcome[kept]

@@ -139,9 +139,8 @@ class ResidualDisplay:
         law = state.fit.family
         name, is_binary = state.facts.outcome, state.facts.event is not None or mean.ndim > 1
         if mean.ndim > 1:
-            check_option(
-                "target", target := law.labels[-1] if target is None else target, law.labels
-            )
+            target = law.labels[-1] if target is None else target
+            check_option("target", target, law.labels)
             code, name = law.labels.index(target), f"{name} = {target}"
             outcome, mean = np.where(np.isnan(outcome), np.nan, outcome == code), mean[:, code]
             law = Binomial("logit")

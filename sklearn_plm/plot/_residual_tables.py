@@ -16,12 +16,12 @@ from sklearn_plm._tables.columns import Column, restore
 from sklearn_plm._tables.table import read_table
 from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
-from sklearn_plm.plot._source import read_weights
+from sklearn_plm.plot._population import weights_of
 
 
 def row_weights(model: Any, data: Data, values: Array) -> tuple[Array, str]:
     """Return the rows' weights, zero where `values` is NaN, and what they mean."""
-    weights = read_weights(read_table(data.X), data.sample_weight)
+    weights = weights_of(read_table(data.X), data.sample_weight)
     is_missing = np.isnan(values)
     if model._fitted.facts.missing in MODELLED and is_missing.any() and not is_missing.all():
         rows = gather(Subject.of(model).examine(data, None, number_rows=True).rows)

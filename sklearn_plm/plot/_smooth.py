@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sklearn_plm._estimators.curves import CurveQuestion
+from sklearn_plm._estimators.curves.question import CurveQuestion
+from sklearn_plm._likelihoods.links import RATIO_NAMES
 from sklearn_plm._numerics.options import check_flag, check_option
-from sklearn_plm._reports.tables import RATIO_NAMES
 from sklearn_plm._typing import Array
 from sklearn_plm.plot import _drawing as drawing
-from sklearn_plm.plot._curves import Curve, Population, Tracer
+from sklearn_plm.plot._curves import Curve, Tracer
 from sklearn_plm.plot._drawing import LITERAL, Labels, relabel
+from sklearn_plm.plot._population import Population
 from sklearn_plm.plot._source import Origins, event_of, in_memory, own_subject
 
 if TYPE_CHECKING:
@@ -154,12 +155,11 @@ class SmoothDisplay:
             raise ValueError('reference draws contrasts, so it does not go with scale="outcome".')
 
         if isinstance(given, Mapping):
-            given = {
-                (n := origins.seen_name(k)): origins.seen_values(n, v) for k, v in given.items()
-            }
+            given = {origins.seen_name(key): value for key, value in given.items()}
+            given = {name: origins.seen_values(name, value) for name, value in given.items()}
         if isinstance(reference, Mapping):
             reference = {origins.seen_name(key): value for key, value in reference.items()}
-        terms = [basis.label for basis in smooths]
+        terms = [smooth.label for smooth in smooths]
         if term is not None:
             terms = list(term) if isinstance(term, list | tuple) and term else [term]
         questions = [CurveQuestion.of(state, origins.seen_name(str(each)), given) for each in terms]
@@ -223,19 +223,14 @@ class SmoothDisplay:
             return f"Expected {outcome}" if self.event is None else f"P({outcome} = {self.event})"
         event = drawing.of_event(outcome, self.event)
         units = drawing.link_units(self.link, outcome) + event
-        if curve.reference:
-            name = (
-                f"{RATIO_NAMES[self.link]}{event}"
-                if self._is_ratio(curve)
-                else f"Change in {units}"
-            )
-            if curve.by is not None and curve.level is None:
-                name += f" per unit of {relabel(curve.by, labels)},"
-            values = ", ".join(map(drawing.value_text, curve.reference.values()))
-            return f"{name} against {values}"
-        if curve.by is not None and curve.level is None:
-            return f"Effect of one unit of {relabel(curve.by, labels)} on {units}"
-        return f"Effect on {units}"
+        is_slope = curve.by is not None and curve.level is None
+        by = relabel(str(curve.by), labels)
+        if not curve.reference:
+            return f"Effect of one unit of {by} on {units}" if is_slope else f"Effect on {units}"
+        name = RATIO_NAMES[self.link] + event if self._is_ratio(curve) else f"Change in {units}"
+        if is_slope:
+            name += f" per unit of {by},"
+        return f"{name} against {', '.join(map(drawing.value_text, curve.reference.values()))}"
 
     def _is_ratio(self, curve: Curve) -> bool:
         return len(curve.reference) == 1 and self.link in RATIO_NAMES

@@ -12,12 +12,11 @@ import numpy as np
 import pandas as pd
 from sklearn import preprocessing
 
-from sklearn_plm._data.chunks import Request, check_weights, split
 from sklearn_plm._estimators.checks.subject import Subject
 from sklearn_plm._estimators.state import FittedState
 from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._tables.columns import restore
-from sklearn_plm._tables.table import Table, is_dask
+from sklearn_plm._tables.table import is_dask
 from sklearn_plm._typing import Array
 
 # Steps that map each column on its own, in a way that can be undone.
@@ -56,12 +55,6 @@ def in_memory(X: Any) -> Any:
     if is_dask(X):
         raise ValueError("A plot needs X in memory. Pass a sample: X.sample(frac=0.01).compute().")
     return X
-
-
-def read_weights(table: Table, sample_weight: Any) -> Array:
-    """Return a weight for each row of `table`."""
-    chunks = split(table, Request([]), sample_weight=1 if sample_weight is None else sample_weight)
-    return check_weights(np.concatenate([np.asarray(chunk.weights) for chunk in chunks]))
 
 
 @dataclass(frozen=True)
@@ -112,9 +105,6 @@ class Origins:
         """Whether `column` last came out of a scaler."""
         return column in self.seen and bool(self._scalers())
 
-    def _scalers(self) -> list[Any]:
-        return list(takewhile(lambda step: isinstance(step, _SCALERS), reversed(self.steps)))
-
     def values(self, column: str, values: Array, kind: str = "number") -> Array:
         """Undo the scalers that `column` last went through, and restore dates."""
         return restore(self._through(self._scalers(), "inverse_transform", column, values), kind)
@@ -122,6 +112,9 @@ class Origins:
     def seen_values(self, column: str, values: Any) -> Any:
         """Put the user's `values` through those scalers."""
         return self._through(self._scalers()[::-1], "transform", column, values)
+
+    def _scalers(self) -> list[Any]:
+        return list(takewhile(lambda step: isinstance(step, _SCALERS), reversed(self.steps)))
 
     def _through(self, steps: Sequence[Any], method: str, column: str, values: Any) -> Any:
         for step in steps if self.is_scaled(column) else ():
