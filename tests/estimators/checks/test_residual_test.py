@@ -180,5 +180,5 @@ def test_firths_adjustment_costs_the_tests_no_power(Test):
     adjusted, plain = (
         Test(clone(MODEL).set_params(bias_reduction=each)).fit(data) for each in (True, False)
     )
-    assert adjusted.estimator_.coef_[0, 0] < 0.99 * plain.estimator_.coef_[0, 0]
+    assert adjusted.estimator_.coef_[0] < 0.99 * plain.estimator_.coef_[0]
     assert adjusted.statistic_ == pytest.approx(plain.statistic_, rel=0.01)
