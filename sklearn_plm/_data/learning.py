@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from sklearn_plm._data.chunks import Chunk, Counts
+from sklearn_plm._data.classes import Tally, classes_of, count_events, observed
 from sklearn_plm._data.digest import Digest, few_values, pair_of
-from sklearn_plm._data.outcome import Tally, classes_of, count_events, encode_outcome, observed
+from sklearn_plm._data.outcome import encode_outcome
 from sklearn_plm._formula.expressions import State
 from sklearn_plm._formula.factors import Factor, Labels
 from sklearn_plm._numerics.partitions import CHUNK_ROWS, Partitions
@@ -89,17 +90,16 @@ class _Evaluated(NamedTuple):
     values: dict[str, Array | Labels]
 
 
-class _Survey(NamedTuple):
-    """One chunk's part. `values` holds a shape for numbers, and for labels the codes in use.
+class _Census(NamedTuple):
+    """What one chunk shows.
 
-    `special` has the columns of datetimes and categories, with no rows. `groups` has one row for
-    each group.
+    `values` holds a shape for numbers, and for labels the codes in use. `special` has the columns
+    of datetimes and categories, with no rows. `groups` has one row for each group.
     """
 
-    counts: Counts
     n_observed: int
     outcome_name: str
-    tally: Tally
+    tally: Tally | None
     kinds: dict[str, str]
     special: dict[str, Column]
     values: dict[str, Any]
@@ -107,7 +107,7 @@ class _Survey(NamedTuple):
     groups: Column | None
     digests: dict[str, Digest]
     few_values: dict[str, set[Any] | None]
-    is_wide: bool = False
+    is_wide: bool
 
 
 def learn(
@@ -126,45 +126,50 @@ def learn(
     """
     new = [_learn_states(chunks, factor) for factor in new]
     evaluated = chunks.map(_evaluate, [*known, *new]).cached()
-    surveys = evaluated.collect(_survey, new, spread_keys, digested, classes is True)
-    counts = Counts(*map(sum, zip(*(survey.counts for survey in surveys), strict=True)))
-    filled = [survey for survey in surveys if survey.kinds is not None]
-    if not any(survey.n_observed for survey in surveys):
+    found = evaluated.collect(_take_census, new, spread_keys, digested, classes is True)
+    counts = Counts(*map(sum, zip(*(own for own, _ in found), strict=True)))
+    parts = [census for _, census in found if census is not None]
+    if not any(part.n_observed for part in parts):
         raise _no_rows(counts, chunks.collect(lambda chunk: chunk.blank_columns))
 
-    factors, contrasts = {factor.key: factor for factor in known}, {}
-    special = filled[0].special
+    first, factors, contrasts = parts[0], {factor.key: factor for factor in known}, {}
     for factor in new:
-        parts = [survey.values[factor.key] for survey in filled]
-        factor = _learn_levels(factor, parts)
-        factors[factor.key] = factor.learn_columns(special) if special else factor
-        contrasts[factor.key] = getattr(parts[0], "contrast", None)
-    name, n_events, is_ordered = filled[0].outcome_name, None, False
-    if classes is True and filled[0].tally is None:  # counts of the two classes
-        classes = np.arange(2)
-    elif classes is True:
-        tallies = [survey.tally for survey in filled if survey.n_observed]
-        classes, is_ordered = classes_of(name, tallies), all(each.is_ordered for each in tallies)
-        n_events = count_events(tallies, classes[-1]) if len(classes) == 2 else None
-    pair = None if classes is False else classes
-    groups = _learn_groups([survey.groups for survey in filled if survey.groups])
-    few = {name: [survey.few_values[name] for survey in filled] for name in filled[0].kinds}
+        values = [part.values[factor.key] for part in parts]
+        factors[factor.key] = _learn_levels(factor, values).learn_columns(first.special)
+        contrasts[factor.key] = getattr(values[0], "contrast", None)
+    labels, n_events, is_ordered = _learn_classes(classes, parts)
+    groups = _learn_groups([part.groups for part in parts if part.groups])
+    pairs = {name: pair_of([part.few_values[name] for part in parts]) for name in first.kinds}
     return Learned(
-        evaluated.map(_encode, list(factors.values()), pair, groups, has_copies).cached(),
-        factors,
-        contrasts,
-        {key: Spread.merge([survey.spreads[key] for survey in filled]) for key in spread_keys},
-        filled[0].kinds,
-        name,
-        pair,
-        counts,
-        groups,
-        n_events,
-        {name: Digest.merge([survey.digests[name] for survey in filled]) for name in digested},
-        {name: values for name, parts in few.items() if (values := pair_of(parts))},
-        pair is not None and filled[0].is_wide,
-        is_ordered,
+        rows=evaluated.map(_encode, list(factors.values()), labels, groups, has_copies).cached(),
+        factors=factors,
+        contrasts=contrasts,
+        spreads={key: Spread.merge([part.spreads[key] for part in parts]) for key in spread_keys},
+        kinds=first.kinds,
+        outcome_name=first.outcome_name,
+        classes=labels,
+        counts=counts,
+        groups=groups,
+        n_events=n_events,
+        digests={name: Digest.merge([part.digests[name] for part in parts]) for name in digested},
+        pairs={name: pair for name, pair in pairs.items() if pair},
+        has_trials=labels is not None and first.is_wide,
+        is_ordered=is_ordered,
     )
+
+
+def _learn_classes(
+    classes: Array | bool, parts: Sequence[_Census]
+) -> tuple[Array | None, int | None, bool]:
+    """Return `Learned.classes`, `n_events` and `is_ordered`."""
+    if classes is not True:
+        return None if classes is False else classes, None, False
+    if parts[0].is_wide:  # counts of the two classes
+        return np.arange(2), None, False
+    tallies = [part.tally for part in parts if part.tally and part.n_observed]
+    labels = classes_of(parts[0].outcome_name, tallies)
+    n_events = count_events(tallies, labels[-1]) if len(labels) == 2 else None
+    return labels, n_events, all(tally.is_ordered for tally in tallies)
 
 
 def _no_rows(counts: Counts, blank_columns: list[tuple[str, ...]]) -> ValueError:
@@ -198,17 +203,17 @@ def _evaluate(chunk: Chunk, factors: Sequence[Factor]) -> _Evaluated:
     return _Evaluated(chunk, values)
 
 
-def _survey(
+def _take_census(
     evaluated: _Evaluated,
     factors: Sequence[Factor],
     spread_keys: Sequence[str],
     digested: Collection[str],
-    is_binary: bool,
-) -> _Survey:
+    has_classes: bool,
+) -> tuple[Counts, _Census | None]:
     chunk, values = evaluated
     assert chunk.y is not None
     if not chunk.size:
-        return _Survey(chunk.counts, 0, *[None] * 9)  # type: ignore[arg-type]
+        return chunk.counts, None
     described: dict[str, Any] = {}
     for factor in factors:
         value = values[factor.key]
@@ -223,11 +228,10 @@ def _survey(
             described[factor.key] = value.shape[1:]
     y, weights = observed(chunk.y), _ONES[: chunk.size] if chunk.weights is None else chunk.weights
     labelled = {f.columns[0] for f in factors if isinstance(values[f.key], Labels) and f.is_plain}
-    return _Survey(
-        chunk.counts,
+    return chunk.counts, _Census(
         len(y.values),
         chunk.y.name,
-        Tally.of(y) if is_binary and y.values.ndim == 1 else None,  # type: ignore[arg-type]
+        Tally.of(y) if has_classes and y.values.ndim == 1 else None,
         {name: column.kind for name, column in chunk.columns.items()},
         {name: c.take(_NO_ROWS) for name, c in chunk.columns.items() if c.kind in _SPECIAL},
         described,
@@ -248,10 +252,10 @@ def _learn_levels(factor: Factor, parts: list[Any]) -> Factor:
         raise not_a_number(factor.name, list(used))
     first = labelled[0]
     if factor.role != "level":
-        check_labels(factor.name, sorted(used, key=str), first.is_fixed, first.is_declared)
-    elif not first.is_fixed:
+        check_labels(factor.name, sorted(used, key=str), first.is_declared, first.is_categorised)
+    elif not first.is_declared:
         check_identifiers(factor.name, sorted(each for each in used if isinstance(each, str)))
-    if first.is_fixed:
+    if first.is_declared:
         levels = declared_order([part.levels for part in labelled])
         if first.contrast is None:  # a level with no rows cannot be the reference
             levels.sort(key=lambda level: level not in used)

@@ -32,7 +32,8 @@ from sklearn_plm._estimators.recipe import MODELLED, Inputs, Prepared, Recipe
 from sklearn_plm._estimators.state import FittedState
 from sklearn_plm._estimators.strata import Survey
 from sklearn_plm._formula.expressions import check_namespace
-from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
+from sklearn_plm._formula.parsing import split_formula
+from sklearn_plm._formula.terms import Terms, terms_of_formula
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.guesses import with_neutral_guesses
 from sklearn_plm._inference.imputation.pooling import fixed, pool

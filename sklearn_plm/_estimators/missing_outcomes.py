@@ -15,7 +15,8 @@ from sklearn_plm._estimators.propensity import Propensity, linear_columns
 from sklearn_plm._estimators.recipe import Prepared, Recipe
 from sklearn_plm._estimators.routing import fit_with
 from sklearn_plm._formula.factors import Factor
-from sklearn_plm._formula.terms import Terms, split_formula, terms_of_formula
+from sklearn_plm._formula.parsing import split_formula
+from sklearn_plm._formula.terms import Terms, terms_of_formula
 from sklearn_plm._inference import missing
 from sklearn_plm._inference.missing import Auxiliary
 from sklearn_plm._likelihoods import ExponentialFamily

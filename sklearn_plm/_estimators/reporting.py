@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score
 
+from sklearn_plm._data.chunks import check_weights, read_weights
 from sklearn_plm._estimators import state
 from sklearn_plm._estimators.questions import AnsweringModel
 from sklearn_plm._inference.contrasts import Contrasts, limits_of
@@ -146,13 +147,13 @@ class ReportingModel(AnsweringModel):
         known = ~np.isnan(outcome + mean)
         if not known.any():
             raise ValueError("No row has an observed outcome to score.")
-        weights = None if sample_weight is None else np.asarray(sample_weight, float)[known]
+        given = 1.0 if sample_weight is None else sample_weight
+        weights = check_weights(read_weights(given, len(known))[known])
         if hasattr(self, "classes_"):
             if (trials := self._outcome_and_trials(X, y)[1]) is not None:
-                weights = trials[known] * (1.0 if weights is None else weights)
-            return float(
-                np.average(np.where(mean > 0.5, outcome, 1 - outcome)[known], None, weights)
-            )
+                weights = weights * trials[known]
+            shares_right = np.where(mean > 0.5, outcome, 1 - outcome)
+            return float(np.average(shares_right[known], weights=weights))
         return float(r2_score(outcome[known], mean[known], sample_weight=weights))
 
     def summary(self, confidence_level: float = 0.95) -> Summary:

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sklearn_plm._formula.compiling import Scope, compile_expression
 from sklearn_plm._formula.expressions import (
     SUMMARIES,
     Categorised,
     Expression,
-    Scope,
     State,
-    compile_expression,
 )
 from sklearn_plm._tables.columns import Column, read_column
 from sklearn_plm._tables.text import composed, near_level, not_a_number
@@ -26,14 +25,14 @@ from sklearn_plm._typing import Array
 class Labels(NamedTuple):
     """Codes into one chunk's own `levels`.
 
-    The user either fixed the levels (`is_fixed`), or only asked for categories (`is_declared`),
-    or did neither.
+    The user may have listed the levels (`is_declared`), or asked for categories by ``C()`` or a
+    dtype (`is_categorised`).
     """
 
     codes: Array
     levels: tuple[Any, ...]
-    is_fixed: bool = False
     is_declared: bool = False
+    is_categorised: bool = False
     contrast: Any = None
 
 
@@ -124,14 +123,15 @@ class Factor:
 
     def learn_columns(self, columns: Mapping[str, Column]) -> Factor:
         """Remember what gives the columns their meaning, and new rows may lack."""
-        sources = [columns[name] for name in self.columns if name in columns]
+        if not (sources := [columns[name] for name in self.columns if name in columns]):
+            return self
         zones = {each.name: each.zone for each in sources if each.kind == "datetime"}
         declared = {
             each.name: (each.levels or (), each.is_ordered)
             for each in sources
             if each.kind == "category" and not self.is_plain
         }
-        return replace(self, zones=zones, declared=declared) if zones or declared else self
+        return replace(self, zones=zones, declared=declared)
 
     def is_row_by_row(self, columns: Mapping[str, Column], value: Array | Labels) -> bool:
         """Whether some rows get the same `value` without the others, unlike ``x - x.mean()``."""
@@ -233,7 +233,7 @@ class Factor:
         if self.role == "number":
             raise not_a_number(self.name, column.levels or ())
         if column.kind == "boolean":
-            return Labels(column.values.astype(np.intp), (False, True), is_fixed=True)
+            return Labels(column.values.astype(np.intp), (False, True), is_declared=True)
         return _factorise(column)
 
     def _as_column(self, data: Any, sources: list[Column]) -> Column:
@@ -254,10 +254,10 @@ class Factor:
         labels = self._labels(self._as_column(value.data, sources))
         if value.levels is not None:
             listed = Factor(self.name, None, self.columns, self.role, levels=tuple(value.levels))
-            labels = Labels(listed.encode(labels), tuple(value.levels), is_fixed=True)
+            labels = Labels(listed.encode(labels), tuple(value.levels), is_declared=True)
         if not sources or len(labels.codes) != len(sources[0].values):
             raise ValueError(f"{self.name} must give one value for each row of X.")
-        return labels._replace(is_declared=True, contrast=value.contrast)
+        return labels._replace(is_categorised=True, contrast=value.contrast)
 
 
 def _spelled(labels: Labels, rows: slice) -> Array:
@@ -266,7 +266,7 @@ def _spelled(labels: Labels, rows: slice) -> Array:
 
 def _factorise(column: Column) -> Labels:
     if column.levels is not None:
-        is_fixed = column.kind == "category"
-        return Labels(column.values, column.levels, is_fixed, is_fixed)
+        is_declared = column.kind == "category"
+        return Labels(column.values, column.levels, is_declared, is_declared)
     codes, levels = pd.factorize(column.labels())
     return Labels(codes, tuple(levels.tolist()))

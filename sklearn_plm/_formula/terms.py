@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from sklearn_plm._formula.expressions import NAMESPACE, Scope, compile_expression
+from sklearn_plm._formula.compiling import Scope, compile_expression
+from sklearn_plm._formula.expressions import NAMESPACE
 from sklearn_plm._formula.factors import Factor
-from sklearn_plm._formula.parsing import split_formula as split_formula
+from sklearn_plm._formula.parsing import split_formula
 from sklearn_plm._formula.spellings import RANDOM_TERMS, SMOOTH_OPTIONS
 from sklearn_plm._numerics.options import check_between, check_option
 from sklearn_plm._tables.table import Table
@@ -23,6 +24,7 @@ from sklearn_plm._terms import TERMS
 from sklearn_plm._terms.smooth import SmoothRequest
 
 MOST_BASIS_FUNCTIONS = 500
+_OPTIONS = ("k", "degree", "penalty", "by", "period", "monotone")
 
 
 @dataclass(frozen=True)
@@ -145,8 +147,8 @@ def _read_terms(formula: str, names: tuple[str, ...], namespace: Mapping[str, An
     def factor(node: ast.expr) -> Factor:
         return factor_of_code(ast.unparse(node), names, "term", namespace)
 
-    linear, smooths, offsets, others, sets = [], [], [], [], []
-    right, random = split_formula(formula)[1], []
+    linear, smooths, offsets, others, sets, random = [], [], [], [], [], []
+    right = split_formula(formula)[1]
     for codes in filter(None, right):
         match ast.parse(codes[0], mode="eval").body, len(codes):
             case ast.Call(func=ast.Name(id="s")) as call, 1:
@@ -247,9 +249,6 @@ def _read_option(
         return str(keyword.arg), eval(code, {**NAMESPACE, **namespace})
     except Exception as error:
         raise ValueError(f"Cannot read {keyword.arg}={code} in {function}(): {error}") from None
-
-
-_OPTIONS = ("k", "degree", "penalty", "by", "period", "monotone")
 
 
 def _smooth(

@@ -21,7 +21,6 @@ from sklearn_plm._solver.coordinates import Coordinates
 from sklearn_plm._solver.penalties import Penalties
 from sklearn_plm._terms.layout import Layout
 from sklearn_plm._terms.smooth import Smooth
-from sklearn_plm._terms.smooth_design import curve_design
 from sklearn_plm._typing import Array
 
 DIMENSIONS = np.array([1, 2, 4, 8, 16])
@@ -153,7 +152,7 @@ def _lines(smooth: Smooth, transform: Array, is_free: Array) -> Array | None:
     """Return the coefficients of any constant and of each covariate, if none is penalised."""
     low, high = smooth.ranges.T
     shares = np.random.default_rng(0).random((4 * is_free.sum() + 8, len(low)))
-    columns = curve_design(smooth, low + shares * (high - low)) @ transform[:, is_free]
+    columns = smooth.curve_design(low + shares * (high - low)) @ transform[:, is_free]
     wanted = np.column_stack([np.ones(len(shares))] * smooth.request.has_constant + [shares])
     if not smooth.request.has_constant:
         columns, wanted = columns - columns.mean(0), wanted - wanted.mean(0)

@@ -82,27 +82,21 @@ class InMemory:
         return map_in_threads(run, self._chunks, n_threads)
 
     def map(self, function: Callable[..., Result], *args: Any) -> InMemory:
-        """Transform each chunk, afresh in every later pass."""
         return InMemory(self._chunks, self._n_jobs, (*self._steps, (function, args)))
 
     def cached(self) -> InMemory:
-        """Keep the transformed chunks."""
         return InMemory(list(self._run()), self._n_jobs)
 
     def merged(self, join: Callable[[list[Any]], Any]) -> InMemory:
-        """Join a few small chunks into one, and keep it."""
         return InMemory([join(list(self._run()))])
 
     def collect(self, function: Callable[..., Result], *args: Any) -> list[Result]:
-        """List the result for each chunk, in order."""
         return list(self._run((function, args)))
 
     def sum(self, function: Callable[..., Result], *args: Any) -> Result:
-        """Combine the results for all chunks with `add`."""
         return reduce(add, self._run((function, args), n_threads=self._n_jobs))
 
     def fold(self, function: Callable[[Any, Result], Result], state: Result) -> Result:
-        """Hand `state` from each chunk to the next."""
         for chunk in self._run():
             state = function(chunk, state)
         return state

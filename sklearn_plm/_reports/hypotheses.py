@@ -94,18 +94,13 @@ def _skewness(fit: Fit, combinations: Array) -> Array:
 
 def wald_tests(fit: Fit, term: Any) -> pd.DataFrame:
     """Return a test of each linear term, or one test of the given terms and constraints."""
-    places, terms = {name: [at] for at, name in enumerate(fit.names)}, dict[str, list[int]]()
-    for first, name in enumerate(own := fit.reported.terms):  # in every predictor
-        places[name] = list(range(first, len(fit.coef), len(own)))
-    for linear in fit.layout.linear:
-        terms.setdefault(linear.label, []).extend(at for n in linear.names for at in places[n])
+    terms, places = _linear_places(fit)
     if term is None:
         rows = [_joint_test(fit, _all_zero(fit, each), []) for each in terms.values()]
         return pd.DataFrame(rows, list(terms), JointTest._fields)
 
-    places |= {label[2:-1]: own for label, own in terms.items() if label.startswith("C(")} | terms
     listed = [term] if isinstance(term, str) or not np.iterable(term) else list(term)
-    curves, parts, known = [], [_all_zero(fit, [])], _curves_by_name(fit)
+    curves, parts, known, separator = [], [_all_zero(fit, [])], _curves_by_name(fit), " + "
     for each in listed or [listed]:
         try:
             if not isinstance(each, str):
@@ -116,6 +111,7 @@ def wald_tests(fit: Fit, term: Any) -> pd.DataFrame:
                 curves += known[name]
             else:
                 parts.append(Constraints.read(fit, each))
+                separator = ", "
         except ValueError as error:
             options = [*terms, *(penalised.label for penalised in fit.layout.penalised)]
             raise ValueError(
@@ -123,10 +119,22 @@ def wald_tests(fit: Fit, term: Any) -> pd.DataFrame:
                 f'"a = b"; got {each!r}. {error}'
             ) from None
     test = _joint_test(fit, Constraints.joined(parts), sorted(set(curves)))
-    separator = (
-        ", " if any(e not in places and "".join(e.split()) not in known for e in listed) else " + "
-    )
     return pd.DataFrame([test], [separator.join(listed)], JointTest._fields)
+
+
+def _linear_places(fit: Fit) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+    """List the entries of `Fit.coef` for each linear term, and for each name that a user may give.
+
+    Those are the terms, their columns in one predictor or in all, and ``g`` for ``C(g)``.
+    """
+    columns = {name: [at] for at, name in enumerate(fit.names)}
+    for first, name in enumerate(names := fit.reported.terms):
+        columns[name] = list(range(first, len(fit.coef), len(names)))
+    terms: dict[str, list[int]] = {}
+    for linear in fit.layout.linear:
+        terms.setdefault(linear.label, []).extend(at for n in linear.names for at in columns[n])
+    factors = {label[2:-1]: own for label, own in terms.items() if label.startswith("C(")}
+    return terms, columns | factors | terms
 
 
 def _all_zero(fit: Fit, places: list[int]) -> Constraints:

@@ -10,8 +10,10 @@ from math import prod
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from sklearn_plm._compiled.runs import RUN
+from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._terms.axis import Axis
@@ -201,6 +203,13 @@ class Smooth(Term):
             runs = slice(run, run + piece.n_runs)
             piece.fill(covariates, first, starts[runs], values[runs])
             run, first = runs.stop, first + piece.size
+
+    def curve_design(self, points: Array) -> sparse.csr_array:
+        """Return one curve's basis functions at the rows of `points`, whatever ``by`` is."""
+        starts = np.empty((self.n_runs, len(points)), np.uint32)
+        values = np.empty((self.n_runs, len(points), RUN))
+        self.fill_curve(list(points.T), 0, starts, values)
+        return DesignMatrix(np.empty((0, len(points))), starts, values, self.curve_size).to_sparse()
 
     def fill(self, features: Mapping[str, Array], first: int, starts: Array, values: Array) -> None:
         self.fill_curve([features[key] for key in self.request.keys], first, starts, values)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import optimize
 from scipy.special import expit
 
-from sklearn_plm._numerics.options import check_option
+from sklearn_plm._numerics.options import check_between, check_option
 
 
 def make_missing(
@@ -34,8 +34,8 @@ def make_missing(
         With the column ``propensity``, each outcome's true chance of being observed.
     """
     check_option("mechanism", mechanism, ("mcar", "mar", "auxiliary"))
-    if rate is not None and not 0 < rate < 1:
-        raise ValueError(f"rate must lie between 0 and 1; got {rate!r}.")
+    if rate is not None:
+        check_between("rate", rate, 0, 1)
     rng = np.random.default_rng(random_state).spawn(1)[0]
     log_odds = np.full(len(data), np.log(0.7 / 0.3))
     if mechanism == "mar":

@@ -82,6 +82,8 @@ def _as_numbers(values: ArrayLike, name: str) -> Array:
     if array.dtype.kind not in "biufmM":
         raise ValueError(f"{name} must hold real numbers; got dtype {array.dtype}.")
     finite = np.isfinite(array)
+    if np.ma.isMaskedArray(values):
+        finite &= ~np.ma.getmaskarray(values)
     if not finite.all():
         row = np.argwhere(np.atleast_1d(~finite))[0, 0]
         raise ValueError(f"{name} has a missing or infinite value in row {row}.")

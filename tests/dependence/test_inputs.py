@@ -70,6 +70,7 @@ def test_a_constant_depends_on_nothing(statistic):
         (([pd.NA, *X[1:]], Y), "x must hold numbers"),
         ((pd.Series(["n/a", *X[1:]]), Y), "x must hold numbers.*n/a"),
         ((X, Y * 1j), "y must hold real numbers"),
+        ((np.ma.masked_where(np.arange(40) == 7, X), Y), "x has a missing .* in row 7"),
         ((X, Y, WEIGHTS[1:]), "sample_weight must have shape"),
         ((X, Y, -WEIGHTS), "sample_weight must not be negative"),
         ((X, Y, 0 * WEIGHTS), "sample_weight must be positive on at least"),

@@ -159,3 +159,13 @@ def test_summary_shows_the_tables_as_text_and_html(model):
 def test_bad_requests(heart, call, message):
     with pytest.raises(ValueError, match=message):
         call(Logistic("target ~ age + s(chol)").fit(heart), heart)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [(np.ones(5), "each of the 303 rows"), (np.arange(303) - 1, "not negative; got -1")],
+)
+def test_a_score_refuses_bad_weights(heart, weights, message):
+    model = Logistic("target ~ age").fit(heart)
+    with pytest.raises(ValueError, match=message):
+        model.score(heart, sample_weight=weights)

@@ -13,8 +13,9 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_plm._checks.examination import Examination, ExaminedRows, NoDesign
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks, split, usable_rows
+from sklearn_plm._data.classes import distinct_labels
 from sklearn_plm._data.encoder import columns_of
-from sklearn_plm._data.outcome import distinct_labels, outcome_columns
+from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.base import BaseModel
 from sklearn_plm._estimators.checks.covariates import (
     checked,
