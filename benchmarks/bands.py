@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from hard_fits import BACKENDS, draw, judge
-from scipy.special import expit, ndtr
+from scipy.special import expit
 from simulation import average, main, percent, print_table, simulate
 
 from sklearn_plm import DataDrivenScoreTest, PartiallyLinearRegressor
@@ -83,21 +83,20 @@ def one_sharp(rng, curve, backend):
     check = DataDrivenScoreTest(PartiallyLinearRegressor(backend=backend))
     slope = check.fit(np.c_[x, w], x + curve(w) + errors).estimator_.coef_table().iloc[1]
     oracle = 1 + own @ errors / (own @ own)
-    return (slope.coef - oracle) / slope.se, check.pvalue_ < 0.05
+    return (slope.coef - oracle) / slope.se, slope.lower <= 1 <= slope.upper, check.pvalue_ < 0.05
 
 
 def sharp(runs):
-    rows, runs = [], runs // 50
+    rows = []
     for name, curve in SHARP.items():
-        for backend in BACKENDS:
+        for backend, count in zip(BACKENDS, (runs, runs // 20), strict=True):
             run = partial(one_sharp, curve=curve, backend=backend)
-            gaps, rejects = simulate(run, runs, name).T
-            covers = np.mean(ndtr(1.96 - gaps) - ndtr(-1.96 - gaps))
-            rows.append([name, backend, average(gaps, 2), f"{100 * covers:.1f}", int(sum(rejects))])
-    header = ["m(w)", "Backend", "Bias", "Coverage that it implies, %", "Score test's rejections"]
+            gaps, *rates = simulate(run, count, name).T
+            rows.append([name, backend, f"{count:,}", average(gaps, 2), *map(percent, rates)])
+    header = ["m(w)", "Backend", "Runs", "Bias", "Coverage, %", "Score test's rejections, %"]
     note = (
-        f"x = m + noise, and a Gaussian outcome, in {runs} runs of 100,000 rows. The bias is the "
-        "slope's distance from one that knows m, in standard errors."
+        "x = m + noise, and a Gaussian outcome, on 100,000 rows. The bias is the slope's distance "
+        "from one that knows m, in standard errors."
     )
     print_table("Curves that need a large basis", header, rows, note)
 

@@ -193,15 +193,13 @@ def caravan(runs):
     def run(rng):
         return pvalues(BOTH, model, Data(X, rng.random(len(X)) < chance))
 
-    found = simulate(run, runs // 5, "caravan").T
+    found = simulate(run, runs, "caravan").T
     rows = [
         [name, *(percent(own <= level) for level in (0.05, 0.01, 0.001)), f"{own.min():.2g}"]
         for name, own in zip(BOTH_HEADER, found, strict=True)
     ]
     header = ["Test", "At 5%", "At 1%", "At 0.1%", "Least p-value"]
-    print_table(
-        "Sparse covariates", header, rows, f"Rejections (%) in {runs // 5:,} runs. n = 5,822."
-    )
+    print_table("Sparse covariates", header, rows, f"Rejections (%) in {runs:,} runs. n = 5,822.")
 
 
 def with_levels(n_levels, n, rng):

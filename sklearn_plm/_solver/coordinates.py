@@ -18,7 +18,8 @@ from sklearn_plm._typing import Array
 _COLLINEAR = 1e-10
 # What rounding leaves of a sum of squares whose terms cancel.
 _ROUNDING = 1e-13
-_MOST_DENSE_COLUMNS = 150
+# A transform is kept sparse if it is wider than this, and this share of it at most is filled.
+_MOST_DENSE_COLUMNS, _MOST_SPARSE_SHARE = 150, 0.1
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ class Coordinates:
             if order[place] < self.n_slopes:
                 dropped = (*dropped, int(order[place]))
                 transform[:, order[place]] = 0.0
-        if len(self.roughness) > _MOST_DENSE_COLUMNS:
+        is_wide = len(self.roughness) > _MOST_DENSE_COLUMNS
+        if is_wide and np.count_nonzero(transform) <= _MOST_SPARSE_SHARE * transform.size:
             transform = compress(transform)
         elif not combinations:
             return self
