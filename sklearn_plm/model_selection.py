@@ -1,4 +1,4 @@
-"""Cross-validation when some outcomes are missing."""
+"""A search for a model's terms, and cross-validation when some outcomes are missing."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from sklearn_plm._data.chunks import SKIPPING
 from sklearn_plm._data.outcome import read_outcome
 from sklearn_plm._estimators.checks.subject import Subject
 from sklearn_plm._estimators.routing import as_routing, score_requests, takes_weights
+from sklearn_plm._estimators.search import SpecificationSearch
 from sklearn_plm._tables.columns import read_vector
 from sklearn_plm._tables.table import as_frame, check_index, read_table
 from sklearn_plm._typing import Array
 
-__all__ = ["MissingStratifiedKFold", "observed_scorer"]
+__all__ = ["MissingStratifiedKFold", "SpecificationSearch", "observed_scorer"]
 
 
 class MissingStratifiedKFold(StratifiedKFold):
@@ -116,7 +118,7 @@ class ObservedScorer:
             outcome = read_vector("y", y, n_rows)
         missing = outcome.missing()
         known = np.ones(n_rows, bool) if missing is None else ~missing
-        if subject.is_own and subject.model.missing == "drop":
+        if subject.is_own and subject.model.missing in SKIPPING:
             known &= ~np.isnan(subject.fitted(X))
         if not known.any():
             raise ValueError("No row has an observed outcome to score. Use MissingStratifiedKFold.")

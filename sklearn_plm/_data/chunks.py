@@ -16,7 +16,7 @@ from sklearn_plm._tables.columns import Column, read_vector
 from sklearn_plm._tables.table import Table, check_index, is_dask
 from sklearn_plm._typing import Array
 
-MISSING_OPTIONS = ("raise", "drop", "ipw", "aipw", "impute", "multiple")
+MISSING_OPTIONS = ("raise", "drop", "ipw", "aipw", "impute", "multiple", "indicator")
 # Multiple imputation fills a table in before it is read. Elsewhere it skips rows with gaps.
 SKIPPING = ("drop", "multiple")
 
@@ -187,7 +187,7 @@ def usable_rows(chunk: Chunk, missing: str) -> Chunk:
         if len(gaps) == len(chunk.columns):
             blank = reduce(np.logical_and, gaps.values(), no_outcome) & incomplete
         _refuse_gaps(y.name, missing, gaps, no_outcome, blank)
-        keep = ~(incomplete | no_outcome) if missing in SKIPPING else ~incomplete
+        keep = ~(incomplete | no_outcome) if missing in (*SKIPPING, "indicator") else ~incomplete
         counts = counts._replace(
             incomplete=int(incomplete.sum()), missing_outcome=int((no_outcome & ~incomplete).sum())
         )
@@ -225,8 +225,13 @@ def _refuse_gaps(
 
 def missing_covariates(names: Sequence[str], missing: str) -> ValueError:
     """Return the error for gaps in the columns `names`."""
+    if missing == "indicator":
+        return ValueError(
+            f"X has missing values (NaN) in {', '.join(map(repr, names))}. "
+            'missing="indicator" fills in only the columns of linear terms and smooths.'
+        )
     scope = "" if missing == "raise" else f'missing="{missing}" deals with outcomes alone. '
     return ValueError(
         f"X has missing values (NaN) in {', '.join(map(repr, names))}. {scope}"
-        'Fill them in, remove those rows, or pass missing="drop" or "multiple".'
+        'Fill them in, remove those rows, or pass missing="drop", "multiple" or "indicator".'
     )

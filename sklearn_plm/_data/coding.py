@@ -12,12 +12,14 @@ import numpy as np
 import patsy
 
 from sklearn_plm._data.encoder import columns_of
+from sklearn_plm._data.full_coding import code_in_full
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._formula.terms import RandomCall, SmoothCall, TermCall, Terms
 from sklearn_plm._terms import TERMS
 from sklearn_plm._terms.layout import Layout, check_width
 from sklearn_plm._terms.linear import LinearTerm
 from sklearn_plm._terms.random import Grouping, RandomTerm
+from sklearn_plm._terms.ranked import RankedBackend
 from sklearn_plm._terms.smooth import Backend, SmoothRequest
 from sklearn_plm._terms.term import Term
 
@@ -37,12 +39,16 @@ def build_layout(terms: Terms, learned: Learned, backend: Backend, n: float) -> 
                     f"{name!r} is constant, at {learned.spreads[key].low:g}, so {request.label} "
                     "cannot be estimated."
                 )
-    stand_ins = tuple(tuple(_stand_in(factor.key, learned) for factor in term) for term in linear)
     others = [_other_term(call, learned) for call in terms.others]
     if not (linear or smooths or terms.has_intercept):
         raise ValueError("The model has no terms to estimate.")
+    if isinstance(backend, RankedBackend):
+        coded = code_in_full(linear, learned)
+    else:
+        stand_ins = tuple(tuple(_stand_in(factor.key, learned) for factor in t) for t in linear)
+        coded = _code_linear(stand_ins, terms.has_intercept)
     layout = Layout.build(
-        _mark_nested(_code_linear(stand_ins, terms.has_intercept), terms, learned),
+        _mark_nested(coded, terms, learned),
         (*backend.smooths(smooths, learned.spreads, learned.rows, n), *others),
         tuple(factor.key for factor in terms.offsets),
         terms.has_intercept,
@@ -78,7 +84,10 @@ def _mark_nested(
     smoothed = [set(columns_of(smooth.covariates)) for smooth in terms.smooths]
 
     def marked(term: LinearTerm) -> LinearTerm:
-        columns = {name for key in term.keys for name in learned.factors[key].columns}
+        factors = [learned.factors[key] for key in term.keys]
+        if any(factor.role == "gaps" for factor in factors):  # no value says that it was a gap
+            return term
+        columns = set(columns_of(factors))
         return replace(term, is_nested=True) if any(map(columns.issubset, smoothed)) else term
 
     return tuple(map(marked, linear))
@@ -100,6 +109,8 @@ def _resolve_by(
     main_effects = [f for f in alike if f.columns == by.columns and f.levels is not None]
     if by.is_plain:  # so that g and C(g) are known to be one variable
         by = next((factor for factor in main_effects if factor.is_plain), by)
+    if not by.levels:
+        raise ValueError(f"No level of {by.name} has two rows, in {smooth.request.label}.")
     labels = tuple(f"{smooth.request.label}[{level}]" for level in by.levels or ())
     return replace(smooth.request, by=by.key, by_labels=labels), not main_effects
 
@@ -162,7 +173,7 @@ def _code_linear(
                 contrasts = tuple(matrix and matrix.matrix.astype(float) for matrix in matrices)
                 keys = tuple(factor.key for factor in subterm.factors)
                 coded.append(LinearTerm(term.name(), own, keys, contrasts))
-    if all(factor.key.startswith("column[") for term in terms for factor in term):
+    if all(factor.key.startswith(("column[", "gaps[")) for term in terms for factor in term):
         # Without a formula, coefficients follow the columns of X.
         order = {term[0].key: position for position, term in enumerate(terms)}
         coded.sort(key=lambda term: order[term.keys[0]])

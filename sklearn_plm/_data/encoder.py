@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from sklearn_plm._data.chunks import SKIPPING, Chunk, Completed, missing_covariates
+from sklearn_plm._data.filling import Fill, filled
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._tables.columns import TIMES
 from sklearn_plm._tables.table import Table, read_table
@@ -31,6 +32,7 @@ class Encoder:
     kinds: dict[str, str]
     factors: tuple[Factor, ...]
     namespace: dict[str, Any] | None = None
+    fills: dict[str, Fill] = field(default_factory=dict)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -70,7 +72,7 @@ class Encoder:
 
     def features(self, chunk: Chunk, missing: str) -> tuple[dict[str, Array], int, Array | None]:
         """Encode the complete rows; return them, their number and, if some are not, their mask."""
-        complete = None
+        chunk, complete = filled(chunk, self.fills), None
         if gaps := chunk.gaps():
             if missing not in SKIPPING:
                 raise missing_covariates(list(gaps), missing)

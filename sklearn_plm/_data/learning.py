@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +25,7 @@ from sklearn_plm._tables.text import (
     check_labels,
     composed,
     declared_order,
+    fold,
     not_a_number,
 )
 from sklearn_plm._terms.layout import MOST_COLUMNS
@@ -33,6 +35,7 @@ from sklearn_plm._typing import Array
 _ONES = np.ones(CHUNK_ROWS)
 _ONES.flags.writeable = False
 _NO_ROWS = np.empty(0, np.intp)
+_MOST_OPEN_LEVELS = 500
 _SPECIAL = ("datetime", "category")
 
 
@@ -93,7 +96,7 @@ class _Evaluated(NamedTuple):
 class _Census(NamedTuple):
     """What one chunk shows.
 
-    `values` holds a shape for numbers, and for labels the codes in use. `special` has the columns
+    `values` holds a shape for numbers, and for labels each one's count. `special` has the columns
     of datetimes and categories, with no rows. `groups` has one row for each group.
     """
 
@@ -119,14 +122,16 @@ def learn(
     digested: Collection[str] = (),
     classes: Array | bool = False,
     has_copies: bool = False,
+    are_open: bool = False,
 ) -> Learned:
     """Learn the `new` factors, and encode the rows by them and the `known` ones.
 
-    `classes` holds the outcome's classes, or is True to learn them, or False for numbers.
+    `classes` holds the outcome's classes, or is True to learn them, or False for numbers. If
+    the factors `are_open`, those of the predictor keep only their common levels, and allow others.
     """
     new = [_learn_states(chunks, factor) for factor in new]
     evaluated = chunks.map(_evaluate, [*known, *new]).cached()
-    found = evaluated.collect(_take_census, new, spread_keys, digested, classes is True)
+    found = evaluated.collect(_take_census, new, spread_keys, digested, classes is True, has_copies)
     counts = Counts(*map(sum, zip(*(own for own, _ in found), strict=True)))
     parts = [census for _, census in found if census is not None]
     if not any(part.n_observed for part in parts):
@@ -135,7 +140,7 @@ def learn(
     first, factors, contrasts = parts[0], {factor.key: factor for factor in known}, {}
     for factor in new:
         values = [part.values[factor.key] for part in parts]
-        factors[factor.key] = _learn_levels(factor, values).learn_columns(first.special)
+        factors[factor.key] = _learn_levels(factor, values, are_open).learn_columns(first.special)
         contrasts[factor.key] = getattr(values[0], "contrast", None)
     labels, n_events, is_ordered = _learn_classes(classes, parts)
     groups = _learn_groups([part.groups for part in parts if part.groups])
@@ -209,6 +214,7 @@ def _take_census(
     spread_keys: Sequence[str],
     digested: Collection[str],
     has_classes: bool,
+    has_copies: bool,
 ) -> tuple[Counts, _Census | None]:
     chunk, values = evaluated
     assert chunk.y is not None
@@ -223,7 +229,8 @@ def _take_census(
                 "would be coded differently. Use center() or standardize(), or add a column to X."
             )
         if isinstance(value, Labels):
-            described[factor.key] = value._replace(codes=np.flatnonzero(np.bincount(value.codes)))
+            counts = np.bincount(value.codes, chunk.weights if has_copies else None)
+            described[factor.key] = value._replace(codes=counts)
         else:
             described[factor.key] = value.shape[1:]
     y, weights = observed(chunk.y), _ONES[: chunk.size] if chunk.weights is None else chunk.weights
@@ -243,11 +250,13 @@ def _take_census(
     )
 
 
-def _learn_levels(factor: Factor, parts: list[Any]) -> Factor:
+def _learn_levels(factor: Factor, parts: list[Any], are_open: bool) -> Factor:
     labelled = [part for part in parts if isinstance(part, Labels)]
     if not labelled:
         return replace(factor, shape=parts[0]) if parts[0] else factor
-    used = {composed(part.levels[code]) for part in labelled for code in part.codes}
+    used: Counter[Any] = Counter()
+    for part in labelled:
+        used.update({composed(part.levels[at]): n for at, n in enumerate(part.codes.tolist()) if n})
     if len(labelled) < len(parts):
         raise not_a_number(factor.name, list(used))
     first = labelled[0]
@@ -261,6 +270,12 @@ def _learn_levels(factor: Factor, parts: list[Any]) -> Factor:
             levels.sort(key=lambda level: level not in used)
     else:
         levels = sorted(used)
+    if are_open and factor.role in ("term", "column"):
+        # A single row says too little of its level, so it joins those that are never seen.
+        least = max([1, *sorted(used.values(), reverse=True)[_MOST_OPEN_LEVELS:][:1]])
+        kept = {fold(str(level)) for level in levels if used[level] > least}
+        levels = [level for level in levels if fold(str(level)) in kept]
+        return replace(factor, levels=tuple(levels), is_open=True)
     if len(levels) > MOST_COLUMNS and factor.role not in ("covariate", "level"):
         raise ValueError(
             f"{factor.name} has {len(levels):,} levels; the limit is {MOST_COLUMNS:,} columns."

@@ -22,6 +22,7 @@ from sklearn_plm._data.chunks import (
     split,
 )
 from sklearn_plm._data.encoder import Encoder, columns_of
+from sklearn_plm._data.filling import filled
 from sklearn_plm._estimators.settings import (
     as_written,
     column_named,
@@ -251,7 +252,7 @@ def read_rows(
         chunks: Partitions[Chunk] = InMemory([chunk for part in parts for chunk in part])
     else:
         chunks = read_chunks(table, request, sample_weight=sample_weight)
-    return chunks.map(_usable, state.facts.missing), names
+    return chunks.map(filled, state.encoder.fills).map(_usable, state.facts.missing), names
 
 
 def no_rows() -> ValueError:

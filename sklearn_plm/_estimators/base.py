@@ -22,6 +22,7 @@ from sklearn_plm._data.encoder import Encoder, columns_of
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._data.outcome import encode_outcome, read_outcome
 from sklearn_plm._data.wide_outcome import shares_and_trials
+from sklearn_plm._estimators.columns import surveyed
 from sklearn_plm._estimators.covariance import COV_TYPES, resolve_cov_type
 from sklearn_plm._estimators.estimator import Estimator
 from sklearn_plm._estimators.examining import examine
@@ -80,7 +81,7 @@ class BaseModel(Estimator, ABC):
 
         Parameters
         ----------
-        X : array or table of shape (n_samples, n_features)
+        X : array, sparse matrix or table of shape (n_samples, n_features)
             The covariates: a pandas, polars, Arrow or Dask table, a dict of columns, or records.
             Columns that the model does not use may hold anything.
         y : array-like of shape (n_samples,), optional
@@ -106,11 +107,11 @@ class BaseModel(Estimator, ABC):
             survey = Survey.read(inputs.table, groups, strata, self.weight_type == "frequency")
             inputs = replace(inputs, groups=survey.groups)
         with single_threaded_blas():
-            recipe = self._recipe(inputs.table)
+            recipe = surveyed(inputs, self._recipe(inputs.table), self._fewest_smoothed)
             if gaps := self._gaps(inputs, recipe):
                 tables = gaps.completed(self.n_imputations, self._settled)
                 inputs = replace(inputs, table=next(tables))
-            prepared = prepare(inputs, recipe)
+            prepared = self._reweighted(prepare(inputs, recipe), recipe)
             if prepared.likelihood:
                 recipe = replace(recipe, likelihood=prepared.likelihood)
             recipe = self._settled(recipe, prepared)
@@ -134,6 +135,7 @@ class BaseModel(Estimator, ABC):
         learned, table = prepared.learned, inputs.table
         self._start_afresh(table.names, table.is_named)
         encoder = self._encoder(table, learned, [factor.key for factor in recipe.terms.factors])
+        encoder = replace(encoder, fills=recipe.fills)
         if propensity := prepared.propensity:
             keys = [key for term in propensity.layout.terms for key in term.keys]
             reader = self._encoder(table, learned, [*keys, *propensity.layout.offsets])
@@ -171,6 +173,15 @@ class BaseModel(Estimator, ABC):
     @abstractmethod
     def _method(self) -> str:
         """Describe the estimation method, for the summary."""
+
+    @property
+    def _fewest_smoothed(self) -> int | None:
+        """The distinct values from which a column is smoothed, if the model is to choose."""
+        return None
+
+    def _reweighted(self, prepared: Prepared, recipe: Recipe) -> Prepared:
+        """Return the rows with any weights that the model's parameters give them."""
+        return prepared
 
     def _settled(self, recipe: Recipe, prepared: Prepared) -> Recipe:
         """Return the recipe with whatever depends on the rows."""
@@ -290,7 +301,7 @@ class BaseModel(Estimator, ABC):
             raise ValueError(f"{type(self).__name__} cannot be fitted to 1 sample.")
 
         has_trials = learned.has_trials or (likelihood.has_classes and recipe.has_precisions)
-        is_uneven = self.weight_type == "sampling" and sample.largest_weight > 1 + 1e-9
+        is_uneven = self.weight_type != "precision" and sample.largest_weight > 1 + 1e-9
         is_complex = is_uneven or learned.n_groups or prepared.observed is not None
         labels = [] if learned.classes is None else learned.classes.tolist()
         facts = Facts(
@@ -384,7 +395,8 @@ class BaseModel(Estimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing in SKIPPING
+        tags.input_tags.allow_nan = self.missing in (*SKIPPING, "indicator")
+        tags.input_tags.sparse = True
         return tags
 
 

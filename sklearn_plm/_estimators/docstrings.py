@@ -44,9 +44,10 @@ _PARAMETERS = """formula : str, optional
         The degree of the local polynomial; 0 is the Nadaraya-Watson estimator.
     adaptive_bandwidth : bool, default=False
         Widen the kernel where rows are sparse, and narrow it where they are dense.
-    missing : {"raise", "drop", "ipw", "aipw", "impute", "multiple"}, default="raise"
+    missing : {"raise", "drop", "ipw", "aipw", "impute", "multiple", "indicator"}, default="raise"
         What to do about missing outcomes. "drop" and "multiple", which is multiple imputation,
-        also accept missing covariates.
+        also accept missing covariates. So does "indicator", for prediction: it gives each column's
+        gaps a term of their own, and drops the rows that lack the outcome.
     n_imputations : int, default=20
         With ``missing="multiple"``, the number of completed tables to fit and pool.
     propensity : str or classifier, optional

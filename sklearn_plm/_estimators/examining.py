@@ -46,7 +46,7 @@ def examine(
     needs_splines = not isinstance(recipe.backend, SplineBackend)
     prepared = prepare(
         inputs,
-        replace(recipe, missing=missing),
+        replace(recipe, missing=missing, fills=encoder.fills),
         known,
         distinct(factors.values()),
         with_spreads=needs_splines,
@@ -71,7 +71,7 @@ def examine(
         layout,
         likelihood,
         {
-            name: Covariate(f.key, learned.factors[f.key].levels, name in smoothed)
+            name: Covariate(f.key, _levels(learned.factors[f.key]), name in smoothed)
             for name, f in factors.items()
         },
         given - sum(unused),
@@ -136,6 +136,10 @@ def _per_exposure(fit: Fit, features: Features, values: Array) -> Array:
     if values.ndim > 1:
         return np.logaddexp.reduce(values, axis=1)
     return values - fit.layout.offset(features) if _has_exposure(fit) else values
+
+
+def _levels(factor: Factor) -> tuple[Any, ...] | None:
+    return (*(factor.levels or ()), "<other>") if factor.is_open else factor.levels
 
 
 def _covariate_factor(encoder: Encoder, name: str) -> Factor:

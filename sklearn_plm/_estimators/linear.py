@@ -38,9 +38,10 @@ class HomoscedasticLinearRegressor(RegressionModel):
     method : {"ols", "adaptive"}, default="ols"
         Least squares, or the efficient-score estimator, which learns the errors' law. That is
         as precise under Gaussian errors, and more so under heavy-tailed or skewed ones.
-    missing : {"raise", "drop", "ipw", "aipw", "impute", "multiple"}, default="raise"
+    missing : {"raise", "drop", "ipw", "aipw", "impute", "multiple", "indicator"}, default="raise"
         What to do about missing outcomes. "drop" and "multiple", which is multiple imputation,
-        also accept missing covariates.
+        also accept missing covariates. So does "indicator", for prediction: it gives each column's
+        gaps a term of their own, and drops the rows that lack the outcome.
     n_imputations : int, default=20
         With ``missing="multiple"``, the number of completed tables to fit and pool.
     propensity : str or classifier, optional

@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from sklearn_plm._estimators import state
+from sklearn_plm._estimators.class_weights import with_class_weights
 from sklearn_plm._estimators.classes import (
     for_each_class,
     for_each_predictor,
@@ -273,8 +274,13 @@ class PartiallyLinearLogisticRegressor(ClassifierMixin, PartiallyLinearModel):
         check_flag("ordinal", self.ordinal)
         return Binomial(self.link)
 
+    def _reweighted(self, prepared: Prepared, recipe: Recipe) -> Prepared:
+        if self.class_weight is None:
+            return prepared
+        return with_class_weights(prepared, recipe, self.class_weight)
+
     def _settled(self, recipe: Recipe, prepared: Prepared) -> Recipe:
-        return with_classes(recipe, prepared, bool(self.ordinal))
+        return super()._settled(with_classes(recipe, prepared, bool(self.ordinal)), prepared)
 
     def _publish(self, fit: Fit, classes: Any) -> None:
         super()._publish(fit, classes)

@@ -31,7 +31,9 @@ def marginal_effects(state: FittedState, read: Reader, confidence_level: float) 
     """Return the table of the method of that name."""
     encoder, layout = state.encoder, state.fit.layout
     fixed = {key for term in layout.linear + layout.smooths for key in term.keys}
-    modelled = [factor for factor in encoder.factors if factor.key in fixed]
+    modelled = [
+        factor for factor in encoder.factors if factor.key in fixed and factor.role != "gaps"
+    ]
     values = {name: natural_values(state, name) for name in columns_of(modelled)}
     sloped = [name for name, own in values.items() if own is None]
     numeric = columns_of(factor for factor in modelled if factor.levels is None)
@@ -96,4 +98,5 @@ def _totals(chunk: Chunk, state: FittedState, names: Sequence[str]) -> tuple[flo
 
 def _holders(state: FittedState, name: str) -> dict[str, Factor]:
     """Return the numeric factors that hold a column. The others are flat between their steps."""
-    return {f.key: f for f in state.encoder.factors if name in f.columns and f.levels is None}
+    factors = (factor for factor in state.encoder.factors if factor.role != "gaps")
+    return {f.key: f for f in factors if name in f.columns and f.levels is None}

@@ -11,19 +11,22 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
+from sklearn_plm._estimators.columns import FEWEST_VALUES, selected
 from sklearn_plm._estimators.curves.table import curve_table
 from sklearn_plm._estimators.random_effects import MixedModel, random_table
-from sklearn_plm._estimators.recipe import Recipe
+from sklearn_plm._estimators.recipe import Prepared, Recipe
 from sklearn_plm._estimators.reporting import ReportingModel
 from sklearn_plm._estimators.sets import with_sets_as_groups
 from sklearn_plm._formula.terms import MOST_BASIS_FUNCTIONS, Terms, terms_of_columns
 from sklearn_plm._inference.estimation import infer
 from sklearn_plm._inference.fit import Fit
+from sklearn_plm._inference.shrunken import report_shrunken
 from sklearn_plm._likelihoods.matched import Matched
 from sklearn_plm._numerics.options import check_between, check_flag, check_option
 from sklearn_plm._reports import tables
 from sklearn_plm._reports.facts import Facts
 from sklearn_plm._solver.overdispersion import is_overdispersed
+from sklearn_plm._solver.penalised import minimise_penalised
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.sample import Sample
 from sklearn_plm._solver.separation import find_separation
@@ -32,6 +35,7 @@ from sklearn_plm._tables.table import Table
 from sklearn_plm._terms.kernel import KernelBackend
 from sklearn_plm._terms.layout import Layout, check_width
 from sklearn_plm._terms.neighbourhoods import KERNELS
+from sklearn_plm._terms.ranked import RankedBackend
 from sklearn_plm._terms.smooth import Backend
 from sklearn_plm._terms.spline import SplineBackend
 from sklearn_plm._typing import Array
@@ -39,6 +43,13 @@ from sklearn_plm._typing import Array
 _BACKEND_DEFAULTS: dict[str, dict[str, Any]] = {
     "spline": {"n_basis": "auto", "smoothing": "reml"},
     "kernel": {"bandwidth": "auto", "kernel": "gaussian", "degree": 1, "adaptive_bandwidth": False},
+}
+_WITH_SHRINKAGE: dict[str, tuple[Any, ...]] = {
+    "backend": ("spline",),
+    "smoothing": ("reml",),
+    "bias_reduction": ("auto", False),
+    "cov_type": ("auto", "model"),
+    "missing": ("raise", "drop", "indicator", "ipw"),
 }
 _CRITERIA = {"spline": ("reml", "gcv", "cv"), "kernel": ("auto", "loo", "cv", "gcv", "plugin")}
 
@@ -163,6 +174,9 @@ class PartiallyLinearModel(ReportingModel):
         check_flag("partial_out", self.partial_out)
         if not isinstance(self.bias_reduction, np.bool_):
             check_option("bias_reduction", self.bias_reduction, ("auto", True, False))
+        check_flag("shrinkage", self.shrinkage)
+        if self.shrinkage:
+            self._check_shrinkage()
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         check_between("tol", self.tol, 0)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
@@ -178,14 +192,23 @@ class PartiallyLinearModel(ReportingModel):
                         f'effect with backend="{self.backend}".'
                     )
 
+    def _check_shrinkage(self) -> None:
+        for name, allowed in _WITH_SHRINKAGE.items():
+            if not np.isscalar(value := getattr(self, name)) or value not in allowed:
+                raise ValueError(
+                    f"{name}={value!r} cannot go with shrinkage=True, which takes "
+                    f"{' or '.join(map(repr, allowed))}."
+                )
+
     def _backend(self) -> Backend:
         if self.backend == "spline":
             smoothing = _criterion_or_values("smoothing", self.smoothing, _CRITERIA["spline"])
+            kind = RankedBackend if self.shrinkage else SplineBackend
             if isinstance(self.n_basis, str):
                 check_option("n_basis", self.n_basis, ("auto",))
-                return SplineBackend(None, smoothing)
+                return kind(None, smoothing)
             check_scalar(self.n_basis, "n_basis", Integral, min_val=3, max_val=MOST_BASIS_FUNCTIONS)
-            return SplineBackend(int(self.n_basis), smoothing)
+            return kind(int(self.n_basis), smoothing)
         check_option("kernel", self.kernel, KERNELS)
         check_scalar(self.degree, "degree", Integral, min_val=0, max_val=3)
         check_flag("adaptive_bandwidth", self.adaptive_bandwidth)
@@ -200,7 +223,23 @@ class PartiallyLinearModel(ReportingModel):
         features = self.smooth_features
         if features is None:
             features = [name for name in table.names if name not in left_out][-1:]
-        return terms_of_columns(table, features, left_out)
+        elif table.data is None:  # the choice was made in the fit
+            features = [smooth.request.names for smooth in self._fitted.fit.layout.smooths]
+        elif self._fewest_smoothed:
+            features = []
+        return terms_of_columns(table, selected(table, features), left_out)
+
+    @property
+    def _fewest_smoothed(self) -> int | None:
+        is_auto = isinstance(self.smooth_features, str) and self.smooth_features == "auto"
+        return FEWEST_VALUES[bool(self.shrinkage)] if is_auto else None
+
+    def _settled(self, recipe: Recipe, prepared: Prepared) -> Recipe:
+        if not isinstance(backend := recipe.backend, RankedBackend):
+            return recipe
+        return replace(
+            recipe, backend=replace(backend, n_predictors=recipe.likelihood.n_predictors)
+        )
 
     def _check_terms(self, terms: Terms) -> Terms:
         if not terms.has_intercept:
@@ -208,9 +247,16 @@ class PartiallyLinearModel(ReportingModel):
                 "The formula removes the intercept, but smooths are centred and need one. "
                 "Take out the '0 +' or '- 1'."
             )
+        if self.shrinkage and terms.random:
+            raise ValueError(
+                f"{terms.random[0].label} cannot go with shrinkage=True, under which every factor "
+                "has random effects already. Write C(g) for re(g), and x:C(g) for re(g, by=x)."
+            )
         return terms
 
     def _method(self) -> str:
+        if self.shrinkage:
+            return "every term shrunk, by REML"
         equation = "Robinson partialling-out" if self.partial_out else "no partialling-out"
         choice = self.smoothing if self.backend == "spline" else self.bandwidth
         tuning = f'"{choice}"' if isinstance(choice, str) else "fixed"
@@ -243,6 +289,10 @@ class PartiallyLinearModel(ReportingModel):
             fits_shape=not sample.has_stand_ins,
             report=_print_step if self.verbose else None,
         )
+        if self.shrinkage:
+            problem = replace(problem, partial_out=False, reduces_bias=False, tol=self.tol)
+            law = likelihood.for_solver(sample.mean_outcome, sample.mean_precision, True)
+            return report_shrunken(minimise_penalised(problem.under(law)))
         mixed = MixedModel.of(problem, may_adjust, self.cov_type) if layout.random else None
         problem = mixed.problem if mixed else problem
         solution, cov_type = solve(problem), facts.cov_type

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_plm._data.chunks import Request, read_chunks, usable_rows
 from sklearn_plm._data.digest import entangled_columns
 from sklearn_plm._data.encoder import columns_of
+from sklearn_plm._data.filling import filled
 from sklearn_plm._data.learning import Learned, learn
 from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.missing_outcomes import (
@@ -24,6 +25,7 @@ from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._tables.table import is_dask
+from sklearn_plm._terms.ranked import RankedBackend
 
 
 def prepare(
@@ -49,13 +51,14 @@ def prepare(
     )
     smooths = terms.smooths * with_spreads + auxiliary.smooths
     learned = learn(
-        chunks.map(usable_rows, recipe.missing).cached(),
+        chunks.map(filled, recipe.fills).map(usable_rows, recipe.missing).cached(),
         factors[len(known) :],
         known,
         spread_keys=list(dict.fromkeys(key for smooth in smooths for key in smooth.request.keys)),
         digested=() if known else entangled_columns(terms),
         classes=recipe.classes,
         has_copies=recipe.has_copies,
+        are_open=isinstance(recipe.backend, RankedBackend),
     )
     if isinstance(recipe.likelihood, Conditional):
         return arranged(learned, recipe)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from sklearn_plm._data.filling import Fill
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._estimators.propensity import Propensity
 from sklearn_plm._formula.terms import Terms
@@ -49,6 +50,7 @@ class Recipe:
     n_jobs: int | None
     outcome_form: str | None = None
     has_precisions: bool = False
+    fills: dict[str, Fill] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

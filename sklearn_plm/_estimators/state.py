@@ -140,7 +140,7 @@ def warn_of_extrapolation(covariates: list[str]) -> None:
     """Warn once for all the `covariates` that `far_outside` described."""
     warnings.warn(
         f"Some values lie far outside the range of {' and '.join(covariates)}. There the smooth "
-        "continues as a straight line.",
+        "continues as a straight line, which is level under shrinkage.",
         ExtrapolationWarning,
         stacklevel=4,
     )

@@ -18,7 +18,7 @@ from sklearn_plm._formula.expressions import (
     State,
 )
 from sklearn_plm._tables.columns import Column, read_column
-from sklearn_plm._tables.text import composed, near_level, not_a_number
+from sklearn_plm._tables.text import composed, fold, near_level, not_a_number
 from sklearn_plm._typing import Array
 
 
@@ -46,10 +46,11 @@ class Factor:
         What tables call it.
     code : str or None
         The expression; None for the column as it stands.
-    role : {"term", "column", "covariate", "level", "number"}
+    role : {"term", "column", "covariate", "level", "number", "gaps"}
         A term is categorical if it holds text or booleans, as in patsy; a column only if it
         holds text, like a covariate of a test; and a number never. A level of a random term is
-        read like a column, but keeps every digit, and has the code -1 if it is new.
+        read like a column, but keeps every digit, and has the code -1 if it is new. The gaps
+        of a column are one where it was filled in, and zero elsewhere.
     states : tuple of dict
         What each stateful transform in `code` has learned.
     levels : tuple or None
@@ -62,6 +63,8 @@ class Factor:
         The time zone, or None, of each column of datetimes.
     declared : dict
         The levels of each categorical column in `code`, and whether they are ordered.
+    is_open : bool
+        Whether any other level is allowed. It has the code after the last of the `levels`.
     """
 
     name: str
@@ -74,6 +77,12 @@ class Factor:
     namespace: dict[str, Any] = field(default_factory=dict, compare=False)
     zones: dict[str, Any] = field(default_factory=dict, compare=False)
     declared: dict[str, tuple[tuple[Any, ...], bool]] = field(default_factory=dict, compare=False)
+    is_open: bool = False
+
+    @classmethod
+    def of_gaps(cls, name: str) -> Factor:
+        """Mark the rows that lack a column."""
+        return cls(f"missing({name})", None, (name,), "gaps")
 
     @classmethod
     def of_column(cls, name: str, role: str) -> Factor:
@@ -97,6 +106,9 @@ class Factor:
 
     def evaluate(self, columns: Mapping[str, Column]) -> Array | Labels:
         """Return the factor's value on some rows, none of them missing."""
+        if self.role == "gaps":
+            column = columns[self.columns[0]]
+            return np.zeros(len(column.values)) if column.gaps is None else 1.0 * column.gaps
         if self.zones or self.declared:
             columns = {name: self._as_fitted(columns[name]) for name in self.columns}
         if self.code is None:
@@ -163,14 +175,15 @@ class Factor:
         position = self._positions
         known = [position.get(composed(level), -1) for level in value.levels]
         codes = np.array(known, np.intp)[value.codes]
-        if self.role == "level":
+        if self.role == "level" or self.is_open:
             self._check_new(value.levels[code] for code in np.unique(value.codes[codes < 0]))
+            codes[codes < 0] = len(self.levels) if self.is_open else -1
         elif len(codes) and codes.min() < 0:
             unseen = value.levels[value.codes[codes.argmin()]]
             hint = near_level(str(unseen), [str(level) for level in self.levels])
             raise ValueError(
                 f"{self.name} holds the level {unseen!r}, which the model was not fitted to."
-                f"{hint} To allow it in every fold, give "
+                f"{hint} To allow it in every fold, use shrinkage=True, or give "
                 f"{self.columns[0]!r} a categorical dtype that lists it."
             )
         return codes
@@ -185,12 +198,16 @@ class Factor:
 
     @cached_property
     def _spellings(self) -> dict[str, Any]:
-        return {str(level).strip(): level for level in self.levels or ()}
+        return {self._spelling(level): level for level in self.levels or ()}
+
+    def _spelling(self, label: Any) -> str:
+        """Letter case counts in the identifiers of a random term."""
+        return fold(str(label)) if self.is_open else str(composed(label)).strip()
 
     def _check_new(self, labels: Iterable[Any]) -> None:
         """Refuse a new level that is only a fitted one with stray spaces, or of another type."""
         for label in labels:
-            if (known := self._spellings.get(str(composed(label)).strip())) is not None:
+            if (known := self._spellings.get(self._spelling(label))) is not None:
                 raise ValueError(
                     f"{self.name} holds the level {label!r}, but the model was fitted to "
                     f"{known!r}. Write them alike, or the row would count as a new level."

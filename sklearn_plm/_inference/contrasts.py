@@ -121,6 +121,8 @@ class Contrasts:
 
         The test is of those combinations of them that have an estimate and a variance.
         """
+        if self.fit.is_shrunken:
+            return JointTest(np.nan, 0, np.nan)
         errors = np.sqrt(self.covariance.diagonal().clip(0))
         basis = np.diag(1 / np.where(errors > 0, errors, errors.max(initial=0) or 1.0))
         if (drifts := basis @ self._drifts).any():

@@ -169,6 +169,8 @@ class Fit:
         For errors of one variance, if the covariance assumes that.
     focus : int or None
         Of three or more classes, the one whose chance counts as the mean.
+    is_shrunken : bool
+        Whether every term has a penalty. The covariances are then posterior, and give no tests.
     """
 
     layout: Layout
@@ -197,6 +199,7 @@ class Fit:
     reversed_classes: tuple[Any, ...] = ()
     variance_pvalue: float = np.nan
     focus: int | None = None
+    is_shrunken: bool = False
 
     @cached_property
     def reported(self) -> Reported:

@@ -14,6 +14,8 @@ from sklearn_plm._reports.summary import quoted
 from sklearn_plm._reports.tables import each_coefficient
 from sklearn_plm._terms.spline import Spline
 
+SELECTED = "p-values do not allow for the selection"
+
 _FEW_GROUPS = 30
 # Below this, the t law of a sandwich is itself in doubt (Tipton, 2015).
 _FEW_DOF = 4
@@ -86,7 +88,16 @@ def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
     """Return everything that needs attention."""
     found = [collinearity(fit, facts), separation(fit), non_convergence(fit), wrong_offset(fit)]
     found.append(wrong_order(fit, facts))
-    if fit.curves is not None and not fit.is_infinite.all():
+    if facts.is_selected:
+        found.append(
+            f"A search chose the terms on these rows. The {SELECTED}, nor do the intervals."
+        )
+    if fit.is_shrunken:
+        found.append(
+            "Every term is shrunk towards zero, for prediction, so there are no p-values. The "
+            "intervals are Bayesian, and need not cover any one coefficient."
+        )
+    elif fit.curves is not None and not fit.is_infinite.all():
         for label, part in predictor_views(fit).items():
             prefix = "" if label is None else f"For the class {label!r}, "
             found += [prefix + note for note in _curves(part, facts)]

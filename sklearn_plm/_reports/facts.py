@@ -31,6 +31,8 @@ class Facts:
         Their total, if rows hold several.
     n_imputations, imputed : int, dict
         If completed tables were pooled: their number, and each column's number of gaps.
+    is_selected : bool
+        Whether a search chose the terms on these rows.
     """
 
     estimator: str
@@ -54,6 +56,7 @@ class Facts:
     n_trials: float | None = None
     n_imputations: int = 0
     imputed: dict[str, int] = field(default_factory=dict)
+    is_selected: bool = False
 
     @property
     def target(self) -> str:

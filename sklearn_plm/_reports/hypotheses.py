@@ -94,6 +94,8 @@ def _skewness(fit: Fit, combinations: Array) -> Array:
 
 def wald_tests(fit: Fit, term: Any) -> pd.DataFrame:
     """Return a test of each linear term, or one test of the given terms and constraints."""
+    if fit.is_shrunken:
+        raise ValueError("Shrunken terms have no p-values. To test them, use shrinkage=False.")
     terms, places = _linear_places(fit)
     if term is None:
         rows = [_joint_test(fit, _all_zero(fit, each), []) for each in terms.values()]

@@ -14,6 +14,7 @@ from sklearn_plm._typing import Array
 
 _TREATMENTS = {
     "drop": "dropped",
+    "indicator": "dropped",
     "ipw": "inverse probability weighting",
     "aipw": "augmented inverse probability weighting",
     "impute": "imputed",
@@ -49,7 +50,9 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
     errors = "model-based" if facts.cov_type == "model" else facts.cov_type
     if facts.n_groups:
         errors = f"clustered, {facts.n_groups:,} groups" + ", cr1" * (facts.cov_type == "cr1")
-    is_weighted = facts.weight_type == "sampling" or (facts.n_missing and facts.missing != "drop")
+    is_weighted = facts.weight_type == "sampling" or (
+        facts.n_missing and _TREATMENTS[facts.missing] != "dropped"
+    )
     lines = {
         "Formula": facts.formula,
         "Outcome": f"{facts.target} ({fit.likelihood.name}, {fit.likelihood.link.name} link)",
@@ -68,7 +71,7 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
         "Weights": facts.weight_type,
         "Effective sample size": (is_weighted or facts.weight_type) and f"{facts.n_effective:,.1f}",
         "Largest weight": is_weighted and f"{facts.largest_weight:.3g} times the mean",
-        "Standard errors": errors,
+        "Standard errors": "Bayesian" if fit.is_shrunken else errors,
         "Strata": facts.n_strata
         and f"{facts.n_strata:,}, leaving {fit.dof:,.0f} degrees of freedom",
         **{name.title(): f"{value:.4g}" for name, value in fit.likelihood.reported_shape.items()},

@@ -46,6 +46,8 @@ def wald(
     with np.errstate(all="ignore"):  # a perfect fit has errors of zero
         statistic = np.where(np.isinf(errors), np.nan, (estimates + contrasts.shifts) / errors)
         pvalue = wald_pvalue(statistic**2, 1, contrasts.dof)
+    if contrasts.fit.is_shrunken:
+        statistic = pvalue = np.full(len(estimates), np.nan)
     return pd.DataFrame(
         np.column_stack([estimates, errors, statistic, pvalue, *limits]),
         list(names),

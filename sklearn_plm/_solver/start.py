@@ -14,9 +14,11 @@ from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._solver.coordinates import Coordinates
 from sklearn_plm._solver.newton import Point, constrain, point_at
 from sklearn_plm._solver.penalties import Penalties
+from sklearn_plm._solver.priors import shrunken_coordinates
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.thinning import inflated
 from sklearn_plm._terms.layout import Layout
+from sklearn_plm._terms.ranked import SHRINKAGE
 from sklearn_plm._typing import Array
 
 
@@ -52,7 +54,10 @@ def start_of(problem: Problem, rough: Rough | None = None) -> Start:
     expand = likelihood.first_expansion if warm is None else likelihood.expansion
     first = origin if warm is None else warm
     raw, totals = problem.batches.sum(_first_sums, expand, first, problem.layout)
-    coordinates = Coordinates.of(problem, origin, raw.gram, totals)
+    if problem.criterion == SHRINKAGE:
+        coordinates = shrunken_coordinates(problem, origin, raw.gram[0, 0], totals)
+    else:
+        coordinates = Coordinates.of(problem, origin, raw.gram, totals)
     gram = coordinates.reduce(raw.gram)
     penalties = Penalties.of(coordinates, gram)
     light = gram + penalties.matrix(penalties.initial)

@@ -9,6 +9,8 @@ import numpy as np
 
 from sklearn_plm._solver.criteria import CRITERIA, WorkingModel
 from sklearn_plm._solver.penalties import Penalties, Smoothing
+from sklearn_plm._solver.pooling import pooled_reml
+from sklearn_plm._terms.ranked import SHRINKAGE
 from sklearn_plm._terms.term import Penalty
 from sklearn_plm._typing import Array
 
@@ -20,6 +22,8 @@ Rung = tuple[int, ...]
 def tune(model: WorkingModel, penalties: Penalties, start: Smoothing | None) -> Smoothing:
     """Choose the parameters that the user did not fix: near `start`, or afresh if that is None."""
     smoothing, criterion = list(start or penalties.initial), model.problem.criterion
+    if criterion == SHRINKAGE:
+        return pooled_reml(model, penalties, smoothing)
     if criterion == "reml" and all(type(p) is Penalty and p.given is None for p in penalties.each):
         # These have derivatives, so Newton's method can move them all at once.
         first, log_weights = model.coordinates.n_rigid, np.log(np.concatenate(smoothing))

@@ -39,6 +39,8 @@ class Column(NamedTuple):
         The time zone of datetimes, whose days then count in UTC.
     exact : array or None
         Integers with all their digits, while gaps force `values` to be floats.
+    gaps : array or None
+        A mask of the rows that were missing, and have been filled in.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Column(NamedTuple):
     is_ordered: bool = False
     zone: Any = None
     exact: Array | None = None
+    gaps: Array | None = None
 
     def take(self, index: slice | Array) -> Column:
         """Return some of the rows."""
@@ -57,9 +60,8 @@ class Column(NamedTuple):
             exact = self.exact[index]
             if not np.isnan(values).any():
                 values, exact = exact, None
-        return Column(
-            self.name, values, self.kind, self.levels, False, self.is_ordered, self.zone, exact
-        )
+        gaps = None if self.gaps is None else self.gaps[index]
+        return self._replace(values=values, is_complete=False, exact=exact, gaps=gaps)
 
     def missing(self) -> Array | None:
         """Return a mask of the missing rows, or None if there are none."""

@@ -23,6 +23,7 @@ from sklearn_plm._tables.text import near_level
 from sklearn_plm._typing import Array
 
 _CELLS_AT_ONCE = 1_000_000
+_MOST_SPARSE_CELLS = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class _Unindexed(pd.DataFrame):
 def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
     """Wrap `X`, without copying a frame or an array. Of Dask's, only the names are of use."""
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size):
-        X = as_frame(X)
+        X = _densified(X) if sparse.issparse(X) else as_frame(X)
         if hasattr(X, "columns"):
             labels = labels_of(X)
             if not labels or (not is_dask(X) and not len(X)):
@@ -109,6 +110,15 @@ def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
             X = X.astype(object).filled(np.nan) if np.ma.is_masked(X) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     return Table(X, _positional_names(X.shape[1]), False, namespace)
+
+
+def _densified(X: Any) -> Array:
+    if math.prod(X.shape) > _MOST_SPARSE_CELLS:
+        raise ValueError(
+            f"A sparse X is made dense, and one of shape {X.shape} is past the limit of "
+            f"{_MOST_SPARSE_CELLS:,} cells. Pass factors as columns of labels, not as dummies."
+        )
+    return X.toarray(order="F")
 
 
 def labels_of(frame: Any) -> list[Any]:

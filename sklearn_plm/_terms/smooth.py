@@ -219,7 +219,9 @@ class Smooth(Term):
         if self.request.by_labels is None:
             values *= by[:, None]
         else:
-            starts += by.astype(np.uint32) * self.curve_size
+            is_other = by == len(self.request.by_labels)  # such a level has no curve of its own
+            values[:, is_other] = 0.0
+            starts += np.where(is_other, 0, by).astype(np.uint32) * self.curve_size
 
 
 class Backend(Protocol):

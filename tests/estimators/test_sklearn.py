@@ -28,7 +28,8 @@ def expected_failures(estimator):
         return {"check_classifiers_classes": "Text labels declare no order."}
     reason = "Sampling weights have no scale, so they are not repeated rows."
     is_sampling = estimator.weight_type == "sampling"
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if is_sampling else {}
+    names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(names, reason) if is_sampling else {}
 
 
 @pytest.mark.compiled
@@ -40,6 +41,7 @@ def expected_failures(estimator):
         Logistic(weight_type="frequency", backend="kernel", missing="drop"),
         Logistic(link="cloglog", missing="ipw"),
         Logistic(ordinal=True, weight_type="frequency"),
+        Logistic(smooth_features=[], shrinkage=True, missing="indicator", weight_type="frequency"),
         PartiallyLinearRegressor(weight_type="frequency"),
         PartiallyLinearRegressor(family="poisson", backend="kernel"),
         HomoscedasticLinearRegressor(weight_type="frequency"),

@@ -29,7 +29,7 @@ def imputed(subject: Subject, data: Data, covariates: Sequence[Any] | None) -> I
     table = state.encoder.align(subject.inputs(data.X), state.facts.estimator)
     inputs = Inputs(table, subject.outcome(data.y), data.sample_weight, data.groups)
     names = [] if subject.steps else [table.name_of(c, "covariates") for c in covariates or ()]
-    if not (gaps := model._gaps(inputs, model._recipe(table), names)):
+    if not (gaps := model._gaps(inputs, model._recipe(replace(table, data=None)), names)):
         return None
     if subject.is_fixed:
         raise ValueError(

@@ -15,6 +15,7 @@ from sklearn_plm._checks.examination import Examination, ExaminedRows, NoDesign
 from sklearn_plm._data.chunks import Chunk, Request, read_chunks, split, usable_rows
 from sklearn_plm._data.classes import distinct_labels
 from sklearn_plm._data.encoder import columns_of
+from sklearn_plm._data.filling import filled
 from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.base import BaseModel
 from sklearn_plm._estimators.checks.covariates import (
@@ -235,7 +236,7 @@ class Subject:
         names = [*encoder.columns, *sets, *examination.covariates]
         request = Request(names, True, facts.outcome_code, None, self.model._outcome_form)
         chunks = split(table, request, data.y, data.sample_weight, np.arange(table.n_rows))
-        kept = (usable_rows(chunk, facts.missing).groups for chunk in chunks)
+        kept = (usable_rows(filled(chunk, encoder.fills), facts.missing).groups for chunk in chunks)
         return np.concatenate([numbers.values for numbers in kept if numbers])
 
 
