@@ -109,7 +109,8 @@ def shrunken_coordinates(
             priors.append(Prior(np.ones(mixed.shape[2]), None, shapes, block.pools, start))
         spans.append(slice(first, column))
         raw = by_predictor[:, rows, first:column]
-        curves.append(Curve(raw, priors, None if steps is None else np.vstack([*steps @ raw])))
+        own_rises = None if steps is None else (steps @ raw).reshape(-1, column - first)
+        curves.append(Curve(raw, list[Penalty](priors), own_rises))
     roughness = 1.0 * (np.arange(n_rigid + size) >= n_rigid)
     return Coordinates(origin, compress(transform), np.eye(n_rigid), 0, curves, spans, roughness)
 
