@@ -49,7 +49,8 @@ def _gamrs(race, X, y, weights):
     return timed(lambda: gamrs.Gam(terms=terms, **race.gamrs_options).fit(X, y, weights))[0]
 
 
-def _peak_bytes(call):
+def peak_bytes(call):
+    """Return the most memory that `call` holds at once."""
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -71,7 +72,7 @@ def print_races(races, sizes):
                 peer(race, *rows) if n <= MOST_PEER_ROWS else np.nan for peer in (_mgcv, _gamrs)
             ]
             times = [1000 * seconds for seconds in (ours, *peers)]
-            figures = *times, np.fmin(*peers) / ours, _peak_bytes(fit) / 1e6
+            figures = *times, np.fmin(*peers) / ours, peak_bytes(fit) / 1e6
             table.append([name, f"{n:,}", *("" if np.isnan(f) else f"{f:,.1f}" for f in figures)])
     header = ["Rows", "Ours, ms", "mgcv, ms", "gamrs, ms", "Fastest peer / ours", "Our peak, MB"]
     note = (

@@ -23,7 +23,7 @@ STUDY = {
     "table1": ["estimation.py", "table1"],
     "agreement": ["agreement.py"],
     "counts": ["counts.py", "agreement", "coverage", "checks", "tables"],
-    "random_effects": ["random_effects.py", "agreement", "coverage", "checks", "real_tables"],
+    "random_effects": ["random_effects.py", "agreement", "coverage", "power", "real_tables"],
     "classes": ["classes.py", "agreement", "coverage", "checks", "proportional", "real"],
     "survival": [
         "survival.py",
