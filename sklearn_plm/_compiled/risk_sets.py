@@ -27,6 +27,12 @@ def _add_row(
             sums[place, at] += factor * values[run, row, entry]
 
 
+@inlined
+def _ratio(levels: Array, later: int, earlier: int) -> float:
+    """Return the unit of one time in that of an earlier one."""
+    return np.exp(levels[later] - levels[earlier]) if levels[later] < levels[earlier] else 1.0
+
+
 @jit
 def risk_sums(
     dense: Array,
@@ -64,8 +70,7 @@ def risk_sums(
     step, n_at_risk = len(steps) - 1, 0
     for time in range(n_times - 1, -1, -1):
         if n_at_risk and levels[time + 1] < levels[time]:
-            for column in range(width):
-                sums[0, column] *= np.exp(levels[time + 1] - levels[time])
+            sums[0] *= _ratio(levels, time + 1, time)
         for side in range(2):
             row = heads[side, time]
             if side and n_leaving[time] == n_at_risk:  # start afresh, and so lose no digits
@@ -75,7 +80,7 @@ def risk_sums(
             while row >= 0:
                 kind, factor = 0 if side else int(is_event[row]), (1 - 2 * side) * risk[row]
                 if side:
-                    factor *= np.exp(levels[spans[row, 1] - 1] - levels[time])
+                    factor *= _ratio(levels, spans[row, 1] - 1, time)
                 _add_row(dense, starts, values, row, factor, sums, kind)
                 row, n_at_risk = links[side, row], n_at_risk + 1 - 2 * side
             if side:
@@ -111,22 +116,32 @@ def exposures(
             n_staying[spans[row, 0] + 1] += 1
             n_staying[spans[row, 1]] -= 1
     n_staying = n_staying.cumsum()
-    out, before = np.zeros((len(values), n_rows)), np.zeros(n_times)
+    # What carries a total over to the next time, and from a row's first time to its last.
+    carries, fades = np.zeros(n_times), np.zeros(n_rows)
+    for time in range(n_times - 1):
+        if n_staying[time + 1]:
+            carries[time] = _ratio(levels, time + 1, time)
+    places = np.zeros((2, n_rows), np.uint64)
+    for row in range(n_rows):
+        first, time = spans[row, 0], spans[row, 1] - 1
+        if first <= time:
+            places[0, row], places[1, row] = 3 * first + 1, 3 * time + 2 + is_event[row]
+            fades[row] = _ratio(levels, time, first) if first and carries[first - 1] else 0.0
+
+    # After a zero, three totals for each time: before it, through it, and through its shares.
+    out, totals = np.empty((len(values), n_rows)), np.zeros(3 * n_times + 1)
     for column in range(len(values)):
-        own = np.zeros((n_times, 2))
-        for step in range(len(steps)):
-            own[steps[step], 0] += values[column, step]
-            own[steps[step], 1] += values[column, step] * shares[step]
-        for time in range(1, n_times):
-            before[time] = before[time - 1] + own[time - 1, 0] if n_staying[time] else 0.0
-            if levels[time] < levels[time - 1]:
-                before[time] *= np.exp(levels[time] - levels[time - 1])
+        before, step = 0.0, 0
+        for time in range(n_times):
+            whole = shared = before
+            while step < len(steps) and steps[step] == time:
+                whole += values[column, step]
+                shared += values[column, step] * shares[step]
+                step += 1
+            totals[3 * time + 1], totals[3 * time + 2], totals[3 * time + 3] = before, whole, shared
+            before = whole * carries[time]
         for row in range(n_rows):
-            first, time = spans[row, 0], spans[row, 1] - 1
-            if first <= time:
-                out[column, row] = before[time] + own[time, int(is_event[row])]
-                if before[first]:
-                    out[column, row] -= before[first] * np.exp(levels[time] - levels[first])
+            out[column, row] = totals[places[1, row]] - fades[row] * totals[places[0, row]]
     return out
 
 

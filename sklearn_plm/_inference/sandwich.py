@@ -25,9 +25,11 @@ from sklearn_plm._inference.support import (
     largest,
     pool_sums,
 )
-from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
+from sklearn_plm._likelihoods.conditional import Conditional
+from sklearn_plm._numerics.clusters import ClusterTotals, cross_products, own_products
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.linalg import compress
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._solver.meat import Scores, ScoreSums
 from sklearn_plm._solver.problem import Problem
@@ -100,6 +102,8 @@ def sandwich_of(
     for term, span in zip(layout.linear, layout.spans, strict=False):
         levels[span] = term.is_sparse and is_raw
     noise, is_corrected = None, cov_type != "cr1"
+    if isinstance(problem.likelihood, Conditional):  # all its rows are in memory, in one chunk
+        scores = scores.cached()
     if sample.is_uneven:  # weights are scaled so that the penalty's part needs no factor
         noise = inverse + inverse @ scores.sum(_excess_variance) @ inverse
     if is_corrected and sample.has_stand_ins:
@@ -247,28 +251,31 @@ def _cluster_sums(scores: Scores, hat: _Hat) -> tuple[ScoreSums, Array, ClusterT
 
 def _own_products(scores: Scores, places: Array, n_exact: int, moves: Array) -> tuple[Any, Any]:
     """Return the first clusters' information G, stacked; and for the others, G times `moves`."""
-    design, (count, width) = scores.design.to_sparse(), moves.shape
-    own, information = places[scores.rows.groups], scores.information
+    design, information = scores.design, scores.information
+    own = np.where(information > 0, places[scores.rows.groups], -1)
+    at = np.flatnonzero((own >= 0) & (own < n_exact))
+    grams = _stacked_grams(design, information, at[own[at].argsort(kind="stable")], own, n_exact)
+    if n_exact == len(moves):
+        return grams, sparse.csr_array(moves.shape)
+    is_slight, own = own >= n_exact, own.clip(0)
+    along = own_products(design, own, moves) * information * is_slight
+    pulls = ClusterTotals.of(own, [design], [along]).table()
+    pulls.resize(moves.shape)
+    return grams, pulls
 
-    def spread_out(at: Array) -> tuple[sparse.csr_array, Array]:
-        rows = design[at]
-        return rows, np.repeat(own[at], np.diff(rows.indptr)) * width + rows.indices
 
-    rows, columns = spread_out(at := np.flatnonzero((own >= 0) & (own < n_exact)))
-    weighted = rows.data * np.repeat(information[at], np.diff(rows.indptr))
-    grams = (
-        sparse.csc_array((weighted, columns, rows.indptr), (n_exact * width, len(at))).tocsr()
-        @ rows
-    )
-
-    rows, columns = spread_out(at := np.flatnonzero(own >= n_exact))
-    along = (
-        sparse.csr_array((rows.data, columns, rows.indptr), (len(at), moves.size)) @ moves.ravel()
-    )
-    pulls = sparse.csr_array(
-        (along * information[at], (own[at], np.arange(len(at)))), (count, len(at))
-    )
-    return grams, pulls @ rows
+def _stacked_grams(
+    design: DesignMatrix, weights: Array, at: Array, owners: Array, count: int
+) -> sparse.csr_array:
+    """Return the cross-products of the rows `at` for each owner, by which those are sorted."""
+    design, weights, owners, width = design.take(at), weights[at], owners[at], design.width
+    if not design.n_sparse:
+        parts = np.split(design.dense * np.sqrt(weights), owners.searchsorted(range(count)), 1)
+        return compress(np.reshape([part @ part.T for part in parts[1:]], (-1, width)))
+    rows = design.to_sparse()
+    lengths = np.diff(rows.indptr)
+    entries = rows.data * weights.repeat(lengths), owners.repeat(lengths) * width + rows.indices
+    return sparse.csc_array((*entries, rows.indptr), (count * width, len(at))).tocsr() @ rows
 
 
 def _pieces_of(grams: Any, place: int, inverse: Array, spread: float, owner: int) -> Pieces:

@@ -123,7 +123,7 @@ class Conditional(Likelihood):
     def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
         """Add half the slope of the information's log determinant (Heinze and Schemper, 2001)."""
         law, lines = self.law(batch.rows, batch.predictor(raw)), _root(inverse)
-        skews = sum(law.skews(block) for block in in_blocks(batch.design, lines))
+        skews = sum(law.skews(block) for block in _in_blocks(batch.design, lines))
         return None, batch.design.project(np.atleast_2d(skews / 2))[0]
 
     def third_derivatives(self, batch: Batch, raw: Array, lines: Array) -> Array:
@@ -155,7 +155,7 @@ def relative(predictor: Array, sets: Array) -> Array:
     return predictor - greatest[sets]
 
 
-def in_blocks(design: DesignMatrix, lines: Array) -> Iterator[Array]:
+def _in_blocks(design: DesignMatrix, lines: Array) -> Iterator[Array]:
     """Yield the design times each of `lines`, a few at a time."""
     for first in range(0, len(lines), _BLOCK_COLUMNS):
         yield np.array([design.dot(line) for line in lines[first : first + _BLOCK_COLUMNS]])

@@ -8,12 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_plm._compiled.risk_sets import exposures, risk_sums
-from sklearn_plm._likelihoods.conditional import (
-    Conditional,
-    Law,
-    SetRows,
-    in_blocks,
-)
+from sklearn_plm._likelihoods.conditional import Conditional, Law, SetRows
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
 from sklearn_plm._likelihoods.links import LINKS, Link
 from sklearn_plm._likelihoods.poisson import Poisson
@@ -25,6 +20,8 @@ from sklearn_plm._typing import Array
 TIED = 1e-11
 # Copies of one tied row take a step each up to here. Beyond, the midpoint rule is right to 1e-5.
 _MOST_COPIES = 250
+# So many columns of a large table stay in the processor's cache.
+_BLOCK_COLUMNS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +65,7 @@ class RiskSets(Law):
         self.risk = rows.weights * np.exp(self.log_risk)
         self.events = np.flatnonzero(self.is_event)
         self.times, self.shares, self.masses = _steps(rows, self.events)
-        totals = self._sums(np.ones((1, len(rows))))[0]
+        totals = self._sums(DesignMatrix.from_dense(np.ones((1, len(rows)))))[0]
         self.totals = np.where(self.masses > 0, np.maximum(totals, 1e-150), 1.0)
         self.hazards = self.masses / self.totals
         self.expected = self.variances = self.accrued(np.ones((1, len(self.times))))[0].clip(0)
@@ -84,13 +81,15 @@ class RiskSets(Law):
         members = self.events if len(multiples) > 2 else self.events[:0]
         return risk_sums(*parts, *rows, times, multiples, members, is_squared)
 
-    def _sums(self, columns: Array) -> Array:
+    def _sums(self, design: DesignMatrix) -> Array:
         multiples = np.array([np.ones(len(self.shares)), self.shares])
-        return self._sweep(DesignMatrix.from_dense(columns), self.times, multiples, False).T
+        return self._sweep(design, self.times, multiples, False).T
 
-    def means(self, columns: Array) -> Array:
+    def means(self, columns: Array | DesignMatrix) -> Array:
         """Average columns over the rows at risk at each step."""
-        return self._sums(columns) / self.totals
+        if not isinstance(columns, DesignMatrix):
+            columns = DesignMatrix.from_dense(columns)
+        return np.divide(self._sums(columns), self.totals, order="C")
 
     def accrued(self, values: Array) -> Array:
         """Integrate functions of the steps against each row's cumulative hazard."""
@@ -100,11 +99,14 @@ class RiskSets(Law):
 
     def observed(self, values: Array) -> Array:
         """Return functions of the steps at each row's event, times its weight; zero for none."""
-        firsts, out = self._firsts, np.zeros((len(values), len(self.rows)))
-        averages = np.add.reduceat(values, firsts, axis=1) / np.diff(firsts, append=len(self.times))
-        places = self.times[firsts].searchsorted(self.rows.spans[self.events, 1] - 1)
-        out[:, self.events] = averages[:, places] * self.rows.weights[self.events]
-        return out
+        if len(firsts := self._firsts) < len(self.times):
+            values = np.add.reduceat(values, firsts, 1) / np.diff(firsts, append=len(self.times))
+        return values.take(self._places, 1) * (self.rows.weights * self.is_event)
+
+    @cached_property
+    def _places(self) -> Array:
+        """The place of each row's last time among those that have steps."""
+        return self.times[self._firsts].searchsorted(self.rows.spans[:, 1] - 1)
 
     @cached_property
     def members(self) -> Array:
@@ -230,16 +232,17 @@ class Cox(Conditional):
         The first part has the information. It is the martingale residual times the row, less the
         mean of those at risk over its time. The second moves that mean to the time of its event.
         """
-        rows, width = batch.rows, batch.design.width
+        rows, design = batch.rows, batch.design
         assert isinstance(rows, RiskRows)
-        law, dense, row = self.law(rows, batch.predictor(raw)), np.empty((width, 2, len(rows))), 0
-        events = rows.weights * rows.y
-        for block in in_blocks(batch.design, np.eye(width)):
-            means, own = law.means(block), dense[row : (row := row + len(block))]
-            centre = law.accrued(means) / np.maximum(law.expected, 1e-300)
-            own[:, 0] = block - centre
-            own[:, 1] = centre * rows.y - law.observed(means) / np.maximum(events, 1e-300)
-        design = DesignMatrix.from_dense(dense.reshape(width, -1))
+        law, events = self.law(rows, batch.predictor(raw)), rows.weights * rows.y
+        means, columns = law.means(design), design.to_dense()
+        per_expected, per_event = 1 / law.expected.clip(1e-300), 1 / events.clip(1e-300)
+        parts = np.empty((design.width, 2, len(rows)))
+        for own in (slice(at, at + _BLOCK_COLUMNS) for at in range(0, len(parts), _BLOCK_COLUMNS)):
+            centres = law.accrued(means[own]) * per_expected
+            np.subtract(columns[own], centres, out=parts[own, 0])
+            np.subtract(centres * rows.y, law.observed(means[own]) * per_event, out=parts[own, 1])
+        design = DesignMatrix.from_dense(parts.reshape(len(parts), -1))
         score, information = np.append(law.score, events), np.append(law.expected, 0 * events)
         return Scores(concatenate([rows] * 2), design, score, information, 0 * events)
 

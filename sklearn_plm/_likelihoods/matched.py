@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from sklearn_plm._likelihoods.binomial import Binomial
 from sklearn_plm._likelihoods.conditional import Conditional, Law, SetRows, relative
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
 from sklearn_plm._likelihoods.links import Link
+from sklearn_plm._numerics.clusters import ClusterTotals
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
@@ -34,18 +34,20 @@ class MatchedRows(SetRows):
 class Sets(Law):
     """Each set's cases are drawn from its rows, by their odds.
 
-    A set of mostly cases has its controls drawn instead, which is quicker. Its `signs` are −1.
+    A set of mostly cases has its controls drawn instead, which is quicker. For each row, `signs`
+    is then −1, and `counts` is how many are drawn from its set.
     """
 
     def __init__(self, rows: SetRows, predictor: Array) -> None:
         self.rows, self.edges = rows, edges_of(rows.sets)
         self.sizes, cases = np.diff(self.edges), self.totals(rows.y).astype(np.int64)
-        self.counts = np.minimum(cases, self.sizes - cases)
-        self.signs = np.repeat(np.where(self.counts < cases, -1.0, 1.0), self.sizes)
+        counts = np.minimum(cases, self.sizes - cases)
+        self.counts = np.repeat(counts, self.sizes)
+        self.signs = np.repeat(np.where(counts < cases, -1.0, 1.0), self.sizes)
         log_odds = relative(self.signs * predictor, rows.sets)
         self.odds, weights = np.exp(np.maximum(log_odds, _LOWEST)), rows.weights
         nothing = np.empty((len(rows), 0))
-        normalisers, self.drawn, *_ = set_moments(self.edges, self.counts, self.odds, nothing)
+        normalisers, self.drawn, *_ = set_moments(self.edges, counts, self.odds, nothing)
         self.chances = np.where(self.signs > 0, self.drawn, 1 - self.drawn)
         self.expected = weights * self.chances
         self.variances = weights * self.drawn * (1 - self.drawn)
@@ -56,16 +58,16 @@ class Sets(Law):
         """Sum columns over each set."""
         return np.add.reduceat(columns, self.edges[:-1], axis=-1)
 
-    def _moments(self, columns: Array, sets: slice = slice(None)) -> tuple[Array, Array]:
-        """Return H times the `columns` of some sets' rows, and their `skews`."""
-        first, last, _ = sets.indices(len(self.counts))
-        edges, counts = self.edges[first : last + 1], self.counts[sets]
-        own = slice(edges[0], edges[-1])
+    def _moments(self, columns: Array, own: Array | slice = slice(None)) -> tuple[Array, Array]:
+        """Return H times `columns` for the rows of whole sets, and their `skews`."""
+        edges = edges_of(self.rows.sets[own])
+        counts = self.counts[own][edges[:-1]]
         products, skews = np.empty(columns.shape), np.zeros(columns.shape[1])
-        count = max(_MOST_CELLS // int(((self.sizes[sets] + 1) * (counts + 1)).max()), 1)
+        count = max(_MOST_CELLS // int(((np.diff(edges) + 1) * (counts + 1)).max()), 1)
         for block in (slice(at, at + count) for at in range(0, len(columns), count)):
-            parts = edges - edges[0], counts, self.odds[own], columns[block].T.copy()
-            *_, covariances, more = set_moments(*parts)
+            *_, covariances, more = set_moments(
+                edges, counts, self.odds[own], columns[block].T.copy()
+            )
             products[block], skews = covariances.T, skews + more
         weights = self.rows.weights[own]
         return products * weights, skews * weights * self.signs[own]
@@ -75,11 +77,17 @@ class Sets(Law):
         return self._moments(columns)[0]
 
     def gram(self, design: DesignMatrix, uncentred: Array) -> Array:
-        cuts = self.edges.searchsorted(np.arange(0, len(self.rows), _TILE_ROWS))
-        gram = np.zeros(uncentred.shape)
-        for first, last in pairwise(np.unique([*cuts, len(self.counts)])):
-            columns = design.take(np.arange(self.edges[first], self.edges[last])).to_dense()
-            gram += columns @ self._moments(columns, slice(first, last))[0].T
+        """Where one row is drawn, H is diagonal less a square. Other sets go a few at a time."""
+        rows, is_single = self.rows, self.counts == 1
+        roots = np.sqrt(rows.weights) * is_single
+        means = ClusterTotals.of(rows.sets, [design], [roots * self.drawn]).cross_products()
+        gram = design.cross(design, roots**2 * self.drawn) - means
+        several = np.flatnonzero(self.counts > 1)
+        firsts = edges_of(rows.sets[several])[:-1]
+        cuts = firsts[np.diff(firsts // _TILE_ROWS, prepend=-1) > 0]
+        for own in np.split(several, cuts)[1:]:
+            columns = design.take(own).to_dense()
+            gram += columns @ self._moments(columns, own)[0].T
         return (gram + gram.T) / 2
 
     def skews(self, columns: Array) -> Array:
@@ -137,7 +145,7 @@ class Matched(Conditional):
         rows, dense = batch.rows, batch.design.to_dense()
         assert isinstance(rows, SetRows)
         law = self.law(rows, batch.predictor(raw))
-        sizes, counts = (np.repeat(each, law.sizes) for each in (law.sizes, law.counts))
+        sizes, counts = np.repeat(law.sizes, law.sizes), law.counts
         shares = law.drawn * np.where(counts > 1, (1 - law.drawn) * sizes / (sizes - 1 + 1e-9), 1)
         means = law.totals(dense * shares) / np.maximum(law.totals(shares), 1e-300)
         design = DesignMatrix.from_dense(dense - np.repeat(means, law.sizes, axis=1))

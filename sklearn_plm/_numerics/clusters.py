@@ -81,6 +81,16 @@ class ClusterTotals:
             (*self.codes, np.arange(len(self.dense))), (*self.totals, compress(self.dense))
         )
 
+    def cross_products(self) -> Array:
+        """Return those of the `table`."""
+        return cross_products(self.table()) if self.codes else self.dense.T @ self.dense
+
+
+def own_products(design: DesignMatrix, groups: Array, table: Array) -> Array:
+    """Return the product of each row with its cluster's row of `table`."""
+    padded = np.pad(table, [(0, 0), (0, RUN)])
+    return _gather(design.dense, design.starts, design.values, groups, padded)
+
 
 def _merged(codes: Sequence[Array], totals: Sequence[sparse.csr_array]) -> sparse.csr_array:
     cluster = np.concatenate(codes).astype(np.int32)
@@ -140,6 +150,20 @@ def _scatter(
                 load(entries, (run * n_rows + row) * RUN),
             )
             store(out, at, multiply_add(weights[row], own, load(out, at)))
+
+
+@jit
+def _gather(dense: Array, starts: Array, values: Array, groups: Array, table: Array) -> Array:
+    out = np.empty(len(groups))
+    for row in range(len(groups)):
+        own, total = np.uint64(groups[row]), 0.0
+        for column in range(len(dense)):
+            total += dense[column, row] * table[own, column]
+        for run in range(len(starts)):
+            for entry in range(RUN):
+                total += values[run, row, entry] * table[own, len(dense) + starts[run, row] + entry]
+        out[row] = total
+    return out
 
 
 @jit

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_plm._likelihoods.likelihood import Scores
-from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
+from sklearn_plm._numerics.clusters import ClusterTotals
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._typing import Array
 
@@ -31,7 +31,8 @@ class ScoreSums(NamedTuple):
     @classmethod
     def of(cls, scores: Scores, inflation: Array | float = 1.0) -> ScoreSums:
         """Sum one chunk, with the model's own scores multiplied by `inflation`."""
-        if len(scores.rows) > len(scores.gain):
+        is_totalled = scores.rows.groups is not None and not scores.rows.nuisances
+        if len(scores.rows) > len(scores.gain) and not is_totalled:
             scores, inflation = scores.joined(inflation), 1.0
         rows, design, score, _, gain = scores
         auxiliary = [nuisance.layout.expand(rows) for nuisance in rows.nuisances]
@@ -69,5 +70,5 @@ def meat(problem: Problem, raw: Array) -> Array:
     sums = problem.batches.map(problem.likelihood.scores, raw).sum(ScoreSums.of)
     products = sums.products
     if isinstance(products, ClusterTotals):
-        products = cross_products(products.table())
+        products = products.cross_products()
     return sums.combined(products, problem.sample.influences)
