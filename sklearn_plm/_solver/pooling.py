@@ -39,6 +39,8 @@ def pooled_reml(model: WorkingModel, penalties: Penalties, start: Smoothing) -> 
     gram, moments, square = model.sums.profiled(slice(first, None), slice(first))
     (known_scale, dof), logs = model.noise, np.log(np.concatenate(start))
     limits = np.log(priors[0].start) + _LIMITS
+    # With many terms for each row, some would escape by chance, and leave no noise at all.
+    strictness = 1 + np.log1p(len(logs) / dof)
     for _ in range(_MOST_STEPS):
         variances = np.exp(logs) @ shapes
         coef, edf = _ridge(gram, moments, variances)
@@ -46,7 +48,7 @@ def pooled_reml(model: WorkingModel, penalties: Penalties, start: Smoothing) -> 
         fitted, free = np.exp(logs) * (
             np.array([coef**2 / variances / scale, edf]) / variances @ shapes.T
         )
-        step, gain = _step(logs, fitted + 1e-12, free + 1e-12, pools)
+        step, gain = _step(logs, fitted + 1e-12, free + 1e-12, pools, strictness)
         logs = (logs + step).clip(*limits)
         if gain < _TOLERANCE:
             break
@@ -61,10 +63,12 @@ def _ridge(gram: Array, moments: Array, variances: Array) -> tuple[Array, Array]
     return coef, (1 - np.einsum("ij,ij->j", root, root) / variances).clip(0)
 
 
-def _step(logs: Array, fitted: Array, free: Array, pools: Array) -> tuple[Array, float]:
+def _step(
+    logs: Array, fitted: Array, free: Array, pools: Array, strictness: float
+) -> tuple[Array, float]:
     """Move each log variance, and with it the centre of its pool. Estimate the gain too."""
     gaps = logs - _centres(logs, pools)
-    stiffness = _stiffness(gaps)
+    stiffness = strictness * _stiffness(gaps)
     pull = stiffness * gaps
     own = np.log((fitted + stiffness + (-pull).clip(0)) / (free + stiffness + pull.clip(0)))
     # Those that the rows say little about follow the centre, so it must go further than they lead.

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.metrics import log_loss
 
@@ -35,6 +35,32 @@ def test_one_factor_is_the_random_intercept_of_the_analysis_of_variance():
     model = Regressor("y ~ C(g)", shrinkage=True).fit(rows)
     assert_allclose(model.predict(rows), expected, atol=0.02)
     assert_allclose(model.predict({"g": [99]}), rows.y.mean())
+
+
+def test_a_block_with_more_columns_than_rows_is_the_ridge_that_reml_chooses():
+    rng, (n, p) = np.random.default_rng(1), (40, 60)
+    Z = rng.normal(size=(n, 5)) @ rng.normal(size=(5, p)) + 0.3 * rng.normal(size=(n, p))
+    y = Z @ rng.normal(0, 0.1, p) + rng.normal(size=n)
+    scaled, centred = (Z - Z.mean(0)) / Z.std(0), y - y.mean()
+
+    def deviance(log_ratio):
+        variance = np.eye(n) + np.exp(log_ratio) * scaled @ scaled.T
+        square = centred @ np.linalg.solve(variance, centred)
+        return (n - 1) * np.log(square) + np.linalg.slogdet(variance)[1]
+
+    model = Regressor("Z(row)", namespace={"Z": lambda row: Z[np.int64(row)]}, shrinkage=True)
+    (weight,) = model.fit({"row": np.arange(n)}, y).smoothing_
+    assert deviance(-np.log(weight)) < optimize.minimize_scalar(deviance, bounds=(-10, 5)).fun + 0.1
+    slopes = np.linalg.solve(scaled.T @ scaled + weight * np.eye(p), scaled.T @ centred)
+    assert_allclose(model.coef_, slopes / Z.std(0), atol=1e-6)
+
+
+def test_a_strong_column_stands_out_among_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 200))
+    model = Regressor(smooth_features=[], shrinkage=True).fit(X, 2 * X[:, 0] + rng.normal(size=60))
+    assert abs(model.coef_[0] - 2) < 0.4
+    assert np.linalg.norm(model.coef_[1:]) < 0.4
 
 
 def test_curves_are_found_and_idle_terms_fade(table):
