@@ -6,7 +6,7 @@ from sklearn_plm._estimators.linear import HomoscedasticLinearRegressor
 from sklearn_plm._estimators.logistic import PartiallyLinearLogisticRegressor
 from sklearn_plm._estimators.regressor import PartiallyLinearRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DataDrivenScoreTest",
     "HomoscedasticLinearRegressor",
