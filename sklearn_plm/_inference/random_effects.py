@@ -79,8 +79,16 @@ def infer_mixed(
     else:
         sample = replace(problem.sample, n_groups=int(clusters.max()) + 1)
         scores = _adjusted_scores(marginal, raw, batch, clusters, scale)
-        options: Any = first.objective.edf, "sandwich", scale, False, False
-        meat, raw_support = sandwich_of(replace(problem, sample=sample), scores, inverse, *options)
+        meat, raw_support = sandwich_of(
+            replace(problem, sample=sample),
+            scores,
+            inverse,
+            first.objective.edf,
+            "sandwich",
+            scale,
+            has_variance_law=False,
+            is_raw=False,
+        )
         meat, dof = coordinates.reduce(meat), sample.design_dof
         support = raw_support.value.mapped(coordinates.transform.T)
     if not mixed.is_quadratic:  # the slopes grow with a variance, and so share its error

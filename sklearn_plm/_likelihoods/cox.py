@@ -194,10 +194,6 @@ class Cox(Conditional):
     def link(self) -> Link:
         return LINKS["log hazard"]
 
-    @property
-    def ratio_name(self) -> str:
-        return "Hazard ratio"
-
     def information(self, mean_outcome: float) -> float:
         return mean_outcome
 

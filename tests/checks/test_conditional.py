@@ -92,6 +92,7 @@ def test_copies_in_a_cluster_or_a_weight_add_no_evidence(model):
 @pytest.mark.compiled
 @pytest.mark.parametrize("model", MODELS, ids=["cox", "matched"])
 def test_pvalues_are_uniform_under_the_model(model):
-    tables = [ResidualIndependenceTest(model).fit(make_rows(seed)).table_ for seed in range(60)]
-    for pvalues in np.array([table.pvalue for table in tables]).T:
-        assert stats.kstest(pvalues, "uniform").pvalue > 0.002
+    tables = [ResidualIndependenceTest(model).fit(make_rows(seed)).table_ for seed in range(100)]
+    pvalues = np.array([table.pvalue for table in tables])
+    assert min(stats.kstest(block, "uniform").pvalue for block in pvalues.T) > 0.002
+    assert 0.02 < np.mean(pvalues < 0.05) < 0.08

@@ -171,11 +171,11 @@ def test_refusals(lives):
         (lambda: model.predict_survival(lives, [1]), "No fitted row has site = b and z > 0 = F"),
         (lambda: model.predict_survival(lives, [np.nan]), "times must be"),
         (lambda: model.score(lives.assign(site=None)), "missing values"),
-        (lambda: model.score(lives[lives.event][:1]), "not defined"),
-        (lambda: Cox(LINE).fit(dd.from_pandas(lives, 2)), "Dask"),
+        (lambda: model.score(lives[lives.event][:1]), "concordance is not defined"),
+        (lambda: Cox(LINE).fit(dd.from_pandas(lives, 2)), "over Dask partitions"),
         (lambda: Cox(f"{LINE} + re(site)").fit(lives), "cannot take re"),
-        (lambda: Cox(LINE, missing="ipw").fit(lives), "not available"),
-        (lambda: Cox(LINE, weight_type="precision").fit(lives), "weight_type"),
+        (lambda: Cox(LINE, missing="ipw").fit(lives), 'missing="ipw" is not available'),
+        (lambda: Cox(LINE, weight_type="precision").fit(lives), "weight_type must be"),
         (lambda: Cox(LINE).fit(lives.assign(event=0)), "no events"),
         (lambda: Cox(f"{LINE} + matched(site)").fit(lives), "is for PartiallyLinearLogistic"),
         (lambda: Cox(f"{LINE} + s(time)").fit(lives), "'time' is also used as a covariate"),
@@ -187,11 +187,9 @@ def test_refusals(lives):
 
 @pytest.mark.compiled
 def test_intervals_cover_when_x_follows_w():
-    slopes = pd.DataFrame(
-        Cox(CURVE).fit(make_lives(s, 300)).coef_table().loc["x"] for s in range(100)
-    )
-    assert ((slopes.lower < 0.5) & (slopes.upper > 0.5)).mean() > 0.89
-    assert 0.8 < slopes.se.mean() / slopes.coef.std() < 1.25
+    slopes = pd.DataFrame(Cox(CURVE).fit(make_lives(s)).coef_table().loc["x"] for s in range(300))
+    assert 0.92 < ((slopes.lower < 0.5) & (slopes.upper > 0.5)).mean() < 0.98
+    assert slopes.se.mean() == pytest.approx(slopes.coef.std(), rel=0.12)
 
 
 @pytest.mark.compiled

@@ -137,7 +137,8 @@ def test_levels_that_do_not_differ_leave_the_plain_model(rows):
     assert_allclose(
         model.coef_table()[["coef", "se"]], plain.coef_table()[["coef", "se"]], rtol=1e-3
     )
-    assert 0 < DataDrivenScoreTest(model).fit(rows).pvalue_ <= 1
+    found, expected = (DataDrivenScoreTest(each).fit(rows).table_.pvalue for each in (model, plain))
+    assert_allclose(found, expected, rtol=1e-3)
 
 
 def test_a_new_level_is_average_and_less_certain(rows, backend):
@@ -260,8 +261,8 @@ def test_the_checks_find_a_missing_term_among_random_effects(rows, check):
 @pytest.mark.compiled
 def test_intervals_cover_and_a_test_holds_its_level_on_yes_no_clusters_of_five():
     found = []
-    for seed in range(100):
-        rows = clinics(seed, 100, 5, 2.0)
+    for seed in range(300):
+        rows = clinics(seed, 60, 5, 2.0)
         check = DataDrivenScoreTest(PartiallyLinearLogisticRegressor("event ~ x + z + re(g)"))
         model = check.fit(rows).estimator_
         table, sd = model.coef_table(), model.random_effects().iloc[0]
@@ -270,7 +271,7 @@ def test_intervals_cover_and_a_test_holds_its_level_on_yes_no_clusters_of_five()
     slope, sd, *rates = np.mean(found, axis=0)
     assert slope == pytest.approx(0.5, abs=0.04)  # a working model alone gives 0.4
     assert sd == pytest.approx(2, abs=0.12)
-    assert min(rates) >= 0.89
+    assert 0.92 < min(rates) <= max(rates) < 0.985
 
 
 def test_questions_count_the_random_effects(rows):
@@ -408,3 +409,11 @@ def test_a_very_wide_spread_is_that_of_the_marginal_likelihood():
 def test_fits_converge_when_the_outcome_seldom_varies_within_levels(seed):
     model = PartiallyLinearLogisticRegressor("y ~ x + s(w) + re(g) + re(h)")
     assert model.fit(nearly_constant(seed)).n_iter_ < 60
+
+
+def test_random_slopes_that_leave_no_noise_converge():
+    rng = np.random.default_rng(1)
+    x = np.r_[rng.lognormal(20, 2, 40), rng.normal(size=80)]
+    rows = pd.DataFrame({"x": x, "y": x * rng.lognormal(size=120), "g": np.arange(120) % 40})
+    with pytest.warns(SeparationWarning, match="barely varies"):
+        assert PartiallyLinearRegressor("y ~ x + re(g, by=x)").fit(rows).n_iter_ < 30

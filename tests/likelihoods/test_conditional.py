@@ -1,5 +1,6 @@
 """The conditional likelihoods, against their definitions."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import special
 
 from sklearn_plm._inference.survival import Baseline, concordance
 from sklearn_plm._likelihoods.cox import Cox
+from sklearn_plm._likelihoods.likelihood import Batch
 from sklearn_plm._likelihoods.matched import Matched
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.rows import Rows
@@ -94,6 +96,22 @@ def test_departures_are_from_the_mean_of_those_at_risk(seed):
     law, design = Cox().law(rows, predictor), DesignMatrix.from_dense(column[None])
     assert_allclose(law.departures(design)[:, 0], expected, atol=1e-9)
     assert_allclose(law.departures(design, True), expected @ expected, atol=1e-9)
+
+
+@given(seed=st.integers(0, 10**6))
+def test_the_parts_of_the_scores_add_up_to_the_derivatives_by_the_weights(seed):
+    rng = np.random.default_rng(seed)
+    starts, events = rng.random(14), np.r_[1, rng.random(13) < 0.7]
+    y = np.column_stack([starts, starts + rng.exponential(size=14), events])
+    rows = Cox().arrange(Rows({}, y, rng.uniform(0.5, 2, 14)), rng.integers(2, size=14))[0]
+    design, raw, line = DesignMatrix.from_dense(rng.normal(size=(9, 14))), *rng.normal(size=(2, 14))
+    laws = (
+        Cox().law(replace(rows, weights=rows.weights * (1 + t * line)), design.dot(raw[:9]))
+        for t in (1e-5, -1e-5)
+    )
+    expected = design.dense @ np.subtract(*(law.score for law in laws)) / 2e-5
+    residuals = Cox().scores(Batch(rows, design), raw[:9]).joined(1.0).design.dense
+    assert_allclose(residuals @ line, expected, atol=1e-6)
 
 
 def test_a_stratum_loses_no_digits_to_another():

@@ -116,3 +116,12 @@ def test_the_adjustment_is_near_the_slope_of_the_log_determinant_under_wide_post
     )
     below, at, above = (mixed.expansion(batch, raw + step).gram for step in (-0.05, 0, 0.05))
     assert_allclose(mixed.adjustment(batch, raw, 1 / at)[1], np.log(above / below)[0] / 0.2, 0.15)
+
+
+def test_a_short_step_gets_a_line_search_if_it_would_misplace_an_outlier():
+    mixed, batch = small("binomial", "logit", 1)
+    mixed = Mixed.of(mixed.family, mixed.levels, batch.rows, False, True, 0.01)
+    batch.design.dense[1, -1], batch.rows.y[-1] = 100.0, 0.0
+    inverse, change = np.linalg.inv(mixed.expansion(batch, RAW).gram), np.array([0, 0.2, 0])
+    assert mixed.revised(batch, RAW, change, inverse, 0.5)
+    assert mixed.revised(batch, RAW, 2.5 * change, inverse, 0.9) is None

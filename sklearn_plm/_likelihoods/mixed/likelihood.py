@@ -51,6 +51,13 @@ class Revision(NamedTuple):
     pace: float
 
 
+class _Move(NamedTuple):
+    """A full step in the variances and the raw coefficients, and the slope that it set out on."""
+
+    step: Array
+    slope: Array
+
+
 @dataclass
 class _Latest:
     """The last evaluation, and what it was for. The next starts from its effects."""
@@ -59,6 +66,21 @@ class _Latest:
     state: Any = None
     sds: Any = None
     n_raw: int = 0
+
+    def start(self, raw: Array, sds: Array, levels: Levels) -> tuple[Array, Array]:
+        """Return the joint coefficients and the main factor's modes, in units of its `sds`.
+
+        They are where the last evaluation puts them, as far as a straight line can be trusted.
+        """
+        coef = np.append(raw, np.zeros(levels.counts[len(sds) :].sum()))
+        if not (last := self.marginal):
+            return coef, np.zeros((len(sds), len(levels)))
+        joint, change = last.joint, last.change(raw) if self.n_raw == len(raw) else last.step
+        falls, share = joint.falls(change), 1.0
+        if not joint.integrand.family.is_quadratic:
+            share /= max(abs(joint.of_rows(falls)).max() / _FAR_MOVE, 1)
+        coef[len(raw) :] = (joint.coef + share * change)[self.n_raw :]
+        return coef, (joint.posterior.modes - share * falls) * (self.sds / sds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +101,8 @@ class Mixed(Likelihood):
         Whether the variances allow for the coefficients' having been estimated.
     order : int
         The number of nodes along each of the main factor's terms.
-    pace, last_step
-        The share of a step that is taken; and the last in full, of the variances and coefficients.
+    pace : float
+        The share of the `last_move` that was taken.
     """
 
     family: ExponentialFamily
@@ -93,7 +115,7 @@ class Mixed(Likelihood):
     tol: float
     order: int = 2
     pace: float = 1.0
-    last_step: tuple[Array, Array] | None = None
+    last_move: _Move | None = None
     latest: _Latest = field(default_factory=_Latest)
     name = "mixed"
     is_jeffreys = False
@@ -114,15 +136,15 @@ class Mixed(Likelihood):
         sizes = np.average(np.square([*levels.values, *values]), 1, weights)
         information = rows.weights.sum() / levels.counts * family.information(float(mean))
         widest = _WIDEST_IF_ADDITIVE if family.is_quadratic else _WIDEST
-        limits = np.array([_LEAST_RELIABILITY / information, widest**2 + 0 * sizes]) / sizes
+        limits = np.array(np.broadcast_arrays(_LEAST_RELIABILITY / information, widest**2)) / sizes
         scale, least = family.known_scale or 1.0, 1.0 if family.has_classes else 1e-12
         if family.is_quadratic:
             spread = np.average(np.square(rows.y - mean), weights=weights)
             least = 1e-16 * spread + 1e-28 * mean**2 or 1e-100
             scale = max(spread / 2, least)
         variances = scale / 2 / len(sizes) / sizes
-        options = least if estimates_scale else None, is_restricted, tol
-        return cls(family, levels, variances, scale, limits, *options, _order(family, 1, 0.0))
+        least_scale, order = least if estimates_scale else None, _order(family, 1, 0.0)
+        return cls(family, levels, variances, scale, limits, least_scale, is_restricted, tol, order)
 
     @classmethod
     def given(
@@ -186,23 +208,14 @@ class Mixed(Likelihood):
         state = self.family, self.scale, self.order, self.variances.tobytes(), raw.tobytes()
         if last and latest.state == state:
             return last
-        sds, modes = np.sqrt(self.variances[:k, None]), np.zeros((k, len(levels)))
-        priors = 1 / self.variances[k:].repeat(levels.counts[k:])
-        coef = np.concatenate([raw, 0 * priors])
-        if last:  # start where it puts the effects, as far as a straight line can be trusted
-            change = last.change(raw) if is_alike else last.step
-            falls = last.joint.falls(change)
-            share = (
-                1.0
-                if self.is_quadratic
-                else 1 / max(abs(last.joint.of_rows(falls)).max() / _FAR_MOVE, 1)
-            )
-            coef[len(raw) :] = (last.joint.coef + share * change)[latest.n_raw :]
-            modes = (last.joint.posterior.modes - share * falls) * (latest.sds / sds)
+        sds, priors = (
+            np.sqrt(self.variances[:k, None]),
+            1 / self.variances[k:].repeat(levels.counts[k:]),
+        )
         design = last.joint.design if last and is_alike else levels.widened(batch.design)
         evaluate = partial(Joint.at, self.integrand(batch, sds), design, priors, self.order)
 
-        marginal = Marginal.of(evaluate(coef, modes))
+        marginal = Marginal.of(evaluate(*latest.start(raw, sds, levels)))
         for _ in range(_MOST_STEPS * (len(priors) > 0 and not self.is_quadratic)):
             joint, step = marginal.joint, marginal.step
             reach = abs(joint.moves(step)).max() + 1e-300
@@ -258,18 +271,15 @@ class Mixed(Likelihood):
         if is_far and length > 1:
             return None
         score = self.variance_score(batch, raw, raw + change, inverse)
-        if is_far and self.marginal(batch, raw + change).loss > marginal.foretold(change) + 1:
+        needs_proof = is_far and length > self.tol  # an outlier can move far in a short step
+        if needs_proof and self.marginal(batch, raw + change).loss > marginal.foretold(change) + 1:
             return None
         now = np.append(self.variances, self.scale)[: len(score.dofs)]
-        step, pace = score.step(*(self.bounds() / now - 1)), self.pace
+        step = score.step(*(self.bounds() / now - 1))
         length = sqrt(max(step @ score.information @ step, 0.0))
         reach = float(abs(step * score.reliabilities).max())
-        # The secant method, if this step undoes the last and no curve has grown since.
-        if self.last_step is not None and len(self.last_step[1]) == len(change):
-            last, moved = self.last_step[0] / now, self.last_step[1]
-            along = np.append(score.information @ last, marginal.gram @ moved)
-            ratio = np.append(step, change) @ along / (np.append(last, moved) @ along + 1e-300)
-            pace = min(pace / (1 - np.clip(ratio, -2, 0.5)), 1.0)
+        slope = np.append(score.gradient / now, marginal.gram @ change)
+        pace = self._pace(move := _Move(np.append(step * now, change), slope))
         ratios = 1 + pace * step
 
         order = _order(self.family, len(self.levels.values), marginal.joint.width)
@@ -277,14 +287,22 @@ class Mixed(Likelihood):
             self,
             variances=self.variances * ratios[:count],
             scale=self.scale * (1.0 if self.least_scale is None else ratios[-1]),
-            order=order if self.last_step is None else max(order, self.order),
+            order=order if self.last_move is None else max(order, self.order),
             pace=pace,
-            last_step=(step * now, change),
+            last_move=move,
         )
         tilt = -self.scale * (step / (1 + abs(pace * step) / 2)) @ score.across
         if revised.order != self.order:
             length, reach = max(length, 1.0), max(reach, self.tol * 2)
         return Revision(revised, tilt * (reach < 1), length, reach, pace)
+
+    def _pace(self, move: _Move) -> float:
+        """Slow down by the secant method, as far as the last move went past the best point."""
+        last = self.last_move
+        if last is None or len(last.step) != len(move.step):  # a curve has grown
+            return self.pace
+        ratio = last.step @ move.slope / (last.step @ last.slope + 1e-300)
+        return min(self.pace / (1 - min(max(ratio, -2), 0.5)), 1.0)
 
     def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
         """Make the family's adjustment, with the leverages of the adjusted rows."""

@@ -271,8 +271,6 @@ class Marginal(NamedTuple):
 
     def covariance(self, of_raw: Array) -> Array:
         """Return the covariance of the joint coefficients, given that of the raw ones."""
-        return (
-            self.inverse + self.paths @ of_raw @ self.paths.T
-            if self.step.size > len(of_raw)
-            else of_raw
-        )
+        if not len(self.joint.priors):
+            return of_raw
+        return self.inverse + self.paths @ of_raw @ self.paths.T

@@ -55,6 +55,11 @@ class VarianceScore(NamedTuple):
         return self.dofs / self.counts
 
     @property
+    def gradient(self) -> Array:
+        """The score of each log variance."""
+        return (self.squares - self.dofs) / 2
+
+    @property
     def covariance(self) -> Array:
         """That of the log variances."""
         return positive_inverse(self.information, 1e-9 * self.information.diagonal())
@@ -65,10 +70,9 @@ class VarianceScore(NamedTuple):
         lowest = np.maximum(lowest, shares * np.minimum(ratios, 1) / _STRIDE - 1)
         highest = np.minimum(highest, _STRIDE * np.maximum(1 / shares, ratios))
         step, is_free = np.zeros(len(ratios)), np.ones(len(ratios), bool)
-        score = (self.squares - self.dofs) / 2
         while is_free.any():
             own = self.information[is_free]
-            left = score[is_free] - own[:, ~is_free] @ step[~is_free]
+            left = self.gradient[is_free] - own[:, ~is_free] @ step[~is_free]
             own = own[:, is_free]
             step[is_free] = positive_inverse(own, 1e-9 * own.diagonal()) @ left
             held = step.clip(lowest, highest)
@@ -89,11 +93,7 @@ def variance_score(
     joint, change, paths = marginal.joint, marginal.change(raw), marginal.paths
     posterior, levels, p = joint.posterior, joint.levels, joint.n_raw
     covariance = marginal.covariance(inverse) if is_restricted else marginal.inverse
-    k, count, is_normal = (
-        len(levels.values),
-        len(levels.counts),
-        joint.integrand.family.is_quadratic,
-    )
+    k, count = len(levels.values), len(levels.counts)
     information, across = np.zeros((count, count)), np.zeros((count, len(change)))
 
     # The expected information is half the squared norm of each block of I − Var(effects | rows).
@@ -137,7 +137,7 @@ def variance_score(
     if cases is not None:
         fitted = float(np.vdot(covariance, joint.gram)) - sum(each.trace() for each in products)
         score = _with_scale(score, marginal, change, fitted, inverse * is_restricted, cases)
-    return score if is_normal else _observed(score, marginal, inverse)
+    return score if joint.integrand.family.is_quadratic else _observed(score, marginal, inverse)
 
 
 def _with_scale(
