@@ -42,9 +42,11 @@ STUDY = {
     ],
     "hard_checks": ["hard_checks.py"],
     "score_test": ["score_test.py"],
+    "prediction": ["prediction.py", "losses", "needless"],
 }
 TIMINGS = {
     "peers": ["speed.py", "peers"],
+    "prediction_times": ["prediction.py", "speed"],
     "question_times": ["questions.py", "speed"],
     "speed": ["speed.py", "shapes", "interfaces", "features"],
     **{name: [f"{name}.py"] for name in ("wide", "scale", "dependence")},

@@ -86,7 +86,7 @@ class PartiallyLinearModel(ReportingModel):
             ``statistic`` and ``df`` of the most telling of those tests, the combined ``pvalue``,
             and the ``nonlinear_pvalue`` for a straight line.
         """
-        return tables.smooths(self._fitted.fit)
+        return tables.smooths(self._fitted.fit).rename_axis(columns=self._state.facts.caption())
 
     def smooth_effect(
         self,
@@ -133,7 +133,8 @@ class PartiallyLinearModel(ReportingModel):
 
     def _ratios(self, name: str, confidence_level: float) -> pd.DataFrame:
         slopes = self.coef_table(confidence_level).iloc[self._fitted.fit.slopes]
-        return tables.ratios(slopes, name).rename_axis(columns=self._fitted.facts.target)
+        facts = self._state.facts
+        return tables.ratios(slopes, name).rename_axis(columns=facts.caption(facts.target))
 
     def _smooth_ratios(
         self, name: str, term: str, at: Any, reference: Any, confidence_level: float, given: Any

@@ -15,6 +15,7 @@ from sklearn_plm._formula.expressions import NAMESPACE
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.parsing import Product, split_formula
 from sklearn_plm._terms import TERMS
+from sklearn_plm._terms.layout import MOST_COLUMNS
 from sklearn_plm._typing import Array
 
 _RESERVED = {*NAMESPACE, *dir(builtins), "Q", "s", "re", "offset", "strata", "matched"}
@@ -63,7 +64,8 @@ def proposals(
 ) -> list[Proposal]:
     """List what could mend a misfit, from the simplest. `block` has a grid of each column."""
     factors = [_factor(state, name, grid) for name, grid in block.items()]
-    if any(factor.shape for factor in factors):
+    widest = state.fit.likelihood.n_predictors * (state.fit.layout.width + _MOST_CELLS)
+    if widest > MOST_COLUMNS or any(factor.shape for factor in factors):
         return []
     found = [Proposal((_code(f),)) for f in factors if f.columns[0] not in state.encoder.columns]
     if len(factors) > 1:
@@ -90,7 +92,7 @@ def _interactions(state: FittedState, factors: list[Factor]) -> Iterator[Proposa
     if _can_bend(state, second):
         term = f"s({one}, {other})"
         held += [(one,), (other,), (f"s({one})",), (f"s({other})",)]
-    elif second.levels:
+    elif second.levels or state.encoder.kinds.get(second.columns[0]) == "boolean":
         held += [(one,), (f"s({one})",)]
     yield Proposal((term,), () if is_shrunken else tuple(held))
 

@@ -42,7 +42,9 @@ class ReportingModel(AnsweringModel):
             NaN, and a separated column's interval reaches to its profile limits, or is infinite
             without Firth's adjustment.
         """
-        return tables.coefficients(self._fitted.fit, confidence_level)
+        table = tables.coefficients(self._fitted.fit, confidence_level)
+        table.columns.name = self._state.facts.caption()
+        return table
 
     def predict_interval(self, X: Any, confidence_level: float = 0.95) -> pd.DataFrame:
         """Return the expected outcome of each row, with a confidence interval.

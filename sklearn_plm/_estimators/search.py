@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
+from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -18,31 +19,40 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from sklearn_plm._checks.findings import blamed_block
+from sklearn_plm._checks.residuals.errors import PerfectFitError
 from sklearn_plm._estimators.checks.base import BaseCheck
 from sklearn_plm._estimators.checks.independence import ResidualIndependenceTest
-from sklearn_plm._estimators.checks.subject import Data
+from sklearn_plm._estimators.checks.subject import Data, fit_clone
 from sklearn_plm._estimators.partially_linear import PartiallyLinearModel
 from sklearn_plm._estimators.proposals import Proposal, formula_of, proposals, terms_of
 from sklearn_plm._formula.parsing import Product
-from sklearn_plm._reports.advice import SELECTED
+from sklearn_plm._inference.fit import Fit
+from sklearn_plm._reports.facts import SELECTED
 from sklearn_plm._reports.summary import Summary
 from sklearn_plm._tables.table import as_frame
 from sklearn_plm._typing import Array
 
 # In one step. A term that a test names and that does not help is rare, so few are worth a fit.
 _MOST_TRIALS = 5
+# In the AIC. For one coefficient, that is about a test at the 5% level.
+_LEAST_GAIN = 2.0
 _PATH = ["term", "pvalue", "edf", "aic", "model_pvalue"]
 
 
 class _Tested(NamedTuple):
-    """A fitted `check`, which holds the model, and the warnings that its fit gave."""
+    """A fitted model, its `check` unless it fits perfectly, and the warnings that they gave."""
 
-    check: BaseCheck
+    model: Any
+    check: BaseCheck | None
     warned: list[warnings.WarningMessage]
 
-    @property
-    def model(self) -> Any:
-        return self.check.estimator_
+
+class _Step(NamedTuple):
+    """A larger model, its new term, and the p-value that called for that."""
+
+    tested: _Tested
+    proposal: Proposal
+    pvalue: float
 
 
 def _has(name: str) -> Callable[[Any], bool]:
@@ -53,8 +63,8 @@ class SpecificationSearch(MetaEstimatorMixin, BaseEstimator):
     """Fit a model, test it, add the term that the test points at, and go on while that helps.
 
     A column that the test blames becomes a curve. A pair becomes a product, a curve for each level
-    or a surface. A term stays if it lowers the AIC. The search ends when the test no longer
-    rejects, or nothing that it names helps. So it leaves a true model alone, unless the test errs.
+    or a surface. A term stays if it lowers the AIC by more than two. The search ends when the test
+    passes, or nothing that it names helps. So it leaves a true model alone, unless the test errs.
 
     Parameters
     ----------
@@ -115,10 +125,10 @@ class SpecificationSearch(MetaEstimatorMixin, BaseEstimator):
         """
         self._check_parameters()
         data = Data(as_frame(X), y, sample_weight, groups)
-        best, tried = self._tested(self.estimator, data), set[Product]()
+        best, useless = self._tested(self.estimator, data), set[Product]()
         terms, path = terms_of(best.model._fitted), [_row(best, "", np.nan)]
         with tqdm(total=self.max_terms, unit="term", disable=not self.verbose) as progress:
-            while len(path) <= self.max_terms and (step := self._step(best, terms, tried, data)):
+            while len(path) <= self.max_terms and (step := self._step(best, terms, useless, data)):
                 best, proposal, pvalue = step
                 terms = proposal.applied(terms)
                 path.append(_row(best, proposal.label, pvalue))
@@ -157,26 +167,38 @@ class SpecificationSearch(MetaEstimatorMixin, BaseEstimator):
         check.set_params(estimator=clone(estimator), on_reject="ignore")
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
-            return _Tested(check.fit(*data), warned)
+            try:
+                return _Tested(check.fit(*data).estimator_, check, warned)
+            except PerfectFitError:
+                warned.clear()
+                return _Tested(fit_clone(estimator, data), None, warned)
 
     def _step(
-        self, current: _Tested, terms: list[Product], tried: set[Product], data: Data
-    ) -> tuple[_Tested, Proposal, float] | None:
-        """Return the first better model, with its term and the p-value that called for it."""
-        state, n_trials = current.model._fitted, 0
-        for block, pvalue in _blamed(current.check):
-            for proposal in proposals(state, terms, block):
-                if proposal.term in tried or (n_trials := n_trials + 1) > _MOST_TRIALS:
-                    continue
-                tried.add(proposal.term)
-                formula = formula_of(state, proposal.applied(terms))
-                larger = clone(self.estimator).set_params(formula=formula, smooth_features=None)
-                found = self._tested(larger, data)
-                old, new = state.fit, found.model._fitted.fit
-                is_sound = len(new.aliasing.combinations) <= len(old.aliasing.combinations)
-                if is_sound and new.converged and new.aic < old.aic:
-                    return found, proposal, pvalue
-        return None
+        self, current: _Tested, terms: list[Product], useless: set[Product], data: Data
+    ) -> _Step | None:
+        """Return a better model, and note the terms that turn out `useless`.
+
+        A missing interaction also shows in its columns' own blocks. So a term for one column must
+        beat the others that are named, up to the first pair that helps.
+        """
+        state, found = current.model._fitted, list[_Step]()
+        trials = (
+            (proposal, block, pvalue)
+            for block, pvalue in _blamed(current.check)
+            for proposal in proposals(state, terms, block)
+            if proposal.term not in useless
+        )
+        for proposal, block, pvalue in islice(trials, _MOST_TRIALS):
+            formula = formula_of(state, proposal.applied(terms))
+            larger = clone(self.estimator).set_params(formula=formula, smooth_features=None)
+            tested = self._tested(larger, data)
+            if not _is_better(tested.model._fitted.fit, state.fit):
+                useless.add(proposal.term)
+                continue
+            found.append(_Step(tested, proposal, pvalue))
+            if len(block) > 1:
+                break
+        return min(found, key=lambda step: step.tested.model.aic_, default=None)
 
     def predict(self, X: Any) -> Array:
         """Return the predictions of `best_estimator_`.
@@ -290,10 +312,9 @@ class SpecificationSearch(MetaEstimatorMixin, BaseEstimator):
         return deepcopy(get_tags(self.estimator))
 
 
-def _blamed(check: BaseCheck) -> Iterator[tuple[dict[str, Array], float]]:
+def _blamed(check: BaseCheck | None) -> Iterator[tuple[dict[str, Array], float]]:
     """Yield the columns of each block that a rejection rests on, from the most to blame."""
-    findings = check._findings
-    if not findings.pvalue <= check.level:
+    if check is None or not (findings := check._findings).pvalue <= check.level:
         return
     first = blamed_block(findings, check.level)
     for at in dict.fromkeys([first, *np.argsort(findings.pvalues).tolist()]):
@@ -303,5 +324,11 @@ def _blamed(check: BaseCheck) -> Iterator[tuple[dict[str, Array], float]]:
             yield {name: check._shapes.grids[name] for name in block}, pvalue
 
 
+def _is_better(new: Fit, old: Fit) -> bool:
+    is_sound = new.converged and len(new.aliasing.combinations) <= len(old.aliasing.combinations)
+    return is_sound and new.aic < old.aic - _LEAST_GAIN
+
+
 def _row(tested: _Tested, term: str, pvalue: float) -> tuple[Any, ...]:
-    return term, pvalue, tested.model.edf_, tested.model.aic_, tested.check.pvalue_
+    model, check, _ = tested
+    return term, pvalue, model.edf_, model.aic_, check.pvalue_ if check else np.nan

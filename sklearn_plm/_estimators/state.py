@@ -29,6 +29,7 @@ from sklearn_plm._terms.kernel import KernelSmooth
 from sklearn_plm._terms.kernel_nodes import Anchors
 from sklearn_plm._terms.layout import Layout
 from sklearn_plm._terms.linear import LinearTerm
+from sklearn_plm._terms.ranked import RankedSpline
 from sklearn_plm._terms.smooth import Smooth, SmoothRequest, Tensor
 from sklearn_plm._terms.spline import Spline
 from sklearn_plm._typing import Array
@@ -105,7 +106,7 @@ class FittedState:
 
 
 register(FittedState, Facts, Encoder, Factor, Fit, Aliasing, CurveFindings, Digest, Propensity)
-register(Evidence, JointEvidence)
+register(Evidence, JointEvidence, RankedSpline)
 register(Layout, LinearTerm, Spline, KernelSmooth, SmoothRequest, Tensor, Anchors, Axis)
 
 

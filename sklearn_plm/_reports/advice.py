@@ -9,12 +9,10 @@ import numpy as np
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.views import predictor_views
 from sklearn_plm._likelihoods.tweedie import POWERS
-from sklearn_plm._reports.facts import Facts
+from sklearn_plm._reports.facts import SELECTED, Facts
 from sklearn_plm._reports.summary import quoted
 from sklearn_plm._reports.tables import each_coefficient
 from sklearn_plm._terms.spline import Spline
-
-SELECTED = "p-values do not allow for the selection"
 
 _FEW_GROUPS = 30
 # Below this, the t law of a sandwich is itself in doubt (Tipton, 2015).

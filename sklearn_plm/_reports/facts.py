@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+SELECTED = "p-values do not allow for the selection"
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -63,6 +65,10 @@ class Facts:
         """What the model is for: the outcome, and its class if it has classes."""
         is_plain = self.event is None or (self.n_trials and self.n_events is None)
         return self.outcome if is_plain else f"{self.outcome} = {self.event!r}"
+
+    def caption(self, subject: str | None = None) -> str | None:
+        """Return what stands above a table's columns: its `subject`, and any warning."""
+        return "; ".join(filter(None, [subject, SELECTED * self.is_selected])) or None
 
     @property
     def n_observed(self) -> int:

@@ -65,7 +65,9 @@ def test_a_raw_frame_with_awkward_names(capsys):
     assert_allclose(restored.predict_log_proba(X), np.log(again.predict_proba(X)))
     assert_allclose(restored.decision_function(X), again.decision_function(X))
     assert search.score(X, y) > 0.65
-    for text in search.path_, search.summary(), search.best_estimator_.summary():
+    best = search.best_estimator_
+    tables = search.path_, best.coef_table(), best.odds_ratios(), best.smooth_table()
+    for text in *tables, search.summary(), best.summary():
         assert "p-values do not allow for the selection" in " ".join(str(text).split())
 
 
@@ -96,6 +98,14 @@ def test_adds_a_column_that_the_test_names():
     y = X.a + 3 * X.b**2 + rng.normal(size=len(X))
     assert SpecificationSearch(Regressor("a"), check).fit(X, y).formula_ == "a + s(b)"
     assert SpecificationSearch(Regressor("a"), check, max_terms=0).fit(X, y).formula_ == "a"
+
+
+def test_ends_at_a_perfect_fit():
+    X, _ = draw()
+    search = SpecificationSearch(Regressor("a + b")).fit(X, X.a * X.b)
+    assert search.formula_ == "a + b + a:b"
+    assert list(search.feature_names_in_) == list(X)
+    assert np.isnan(search.path_.model_pvalue[1])
 
 
 def test_is_an_estimator_of_its_models_kind():

@@ -38,6 +38,9 @@ MODELS = {
     "matched": Logistic("target ~ sex + s(thalach, k=5) + matched(age)"),
     "random": Logistic("target ~ sex + s(thalach, k=5) + re(cp)"),
     "cox": PartiallyLinearCoxRegressor("Surv(age, target) ~ exang + s(chol, k=5) + strata(sex)"),
+    "shrunken": Logistic(
+        "target ~ cp + ca + s(age, by=C(sex), k=4)", shrinkage=True, missing="indicator"
+    ),
     **{
         family: PartiallyLinearRegressor("chol ~ sex + s(age, k=5)", family=family)
         for family in ("negative_binomial", "gamma", "tweedie")
@@ -59,7 +62,9 @@ def tables(fitted):
     """Return the numbers in everything that a model reports, and its summary's notes."""
     model = getattr(fitted, "estimator_", fitted)
     summary = model.summary()
-    found = dict(summary.tables, wald=model.wald_test())
+    found = dict(summary.tables)
+    if not getattr(model, "shrinkage", False):
+        found["wald"] = model.wald_test()
     if (smooths := found.get("Smooth terms")) is not None:
         found["Smooth terms"] = smooths[["edf", "statistic", "pvalue"]]
         for term in smooths.dropna(subset="edf").index.get_level_values(-1):

@@ -21,6 +21,10 @@ UNIT = np.ones((1, 1))
 _FAR_LEVERAGE, _FAR_RATIO = 0.2, 5
 
 
+class PerfectFitError(ValueError):
+    """The model leaves no residuals."""
+
+
 @dataclass(frozen=True)
 class Refit:
     """The errors after moving the fit along its design, and along some features."""
@@ -77,7 +81,7 @@ def is_interpolated(pilot: Pilot, errors: Array, rank: int) -> bool:
         return False
     design = pilot.design.block.to_dense()[:, rows.weights > 0]
     if not rank or np.unique(design, axis=1).shape[1] > rank:
-        raise ValueError("The model fits y perfectly, so there are no residuals to test.")
+        raise PerfectFitError("The model fits y perfectly, so there are no residuals to test.")
     return True
 
 
