@@ -103,9 +103,10 @@ def test_adds_a_column_that_the_test_names():
 def test_ends_at_a_perfect_fit():
     X, _ = draw()
     search = SpecificationSearch(Regressor("a + b")).fit(X, X.a * X.b)
-    assert search.formula_ == "a + b + a:b"
+    assert search.path_.term[1] == "a:b"
+    assert_allclose(search.predict(X), X.a * X.b, atol=1e-8)
     assert list(search.feature_names_in_) == list(X)
-    assert np.isnan(search.path_.model_pvalue[1])
+    assert np.isnan(search.path_.model_pvalue.iloc[-1])
 
 
 def test_is_an_estimator_of_its_models_kind():
