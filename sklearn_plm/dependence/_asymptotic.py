@@ -41,15 +41,20 @@ class Limit:
 
 def rank_limit(statistic: float, sample: Sample, kernel: Callable[[Array], Array]) -> Limit:
     """Refer a rank statistic to its limit; `kernel` maps the levels' probabilities to A or B."""
-    n = len(sample.x)
-    spectra, effective_rows = [], float(n)
+    terms, effective_rows = rank_law(sample, kernel)
+    standardised = len(sample.x) * statistic / math.sqrt(2 * terms @ terms)
+    return Limit(_tail(standardised, terms), effective_rows)
+
+
+def rank_law(sample: Sample, kernel: Callable[[Array], Array]) -> tuple[Array, float]:
+    """Return the weights of that limit's chi-squared variables, and `Limit.effective_rows`."""
+    spectra, effective_rows = [], float(len(sample.x))
     for values in (sample.x, sample.y):
         shares = _level_shares(values[:, 0])
         matrix = kernel(shares)
         spectra.append(np.linalg.eigvalsh(matrix * np.sqrt(np.outer(shares, shares))))
         effective_rows /= _concentration(matrix.diagonal(), shares)
-    terms = np.outer(*spectra).ravel()
-    return Limit(_tail(n * statistic / math.sqrt(2 * terms @ terms), terms), effective_rows)
+    return np.outer(*spectra).ravel(), effective_rows
 
 
 def tau_star_kernel(shares: Array) -> Array:

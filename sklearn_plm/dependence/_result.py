@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 from scipy.special import ndtri
 
 from sklearn_plm._numerics.options import check_between
+from sklearn_plm.dependence._asymptotic import rank_law, tau_star_kernel
 from sklearn_plm.dependence._projection import projection_sigma
 from sklearn_plm.dependence._samples import Sample
 
@@ -38,8 +40,8 @@ class IndependenceResult:
     def confidence_interval(self, confidence_level: float = 0.95) -> tuple[float, float]:
         """Return an interval for tau*, from the variance of its first-order projection.
 
-        It measures dependence that is clearly there, and covers too seldom when there is barely
-        enough to detect. To decide whether there is any, use `pvalue`.
+        It measures dependence. To decide whether there is any, use `pvalue`. For vectors, its
+        upper end is too low when there is barely enough to detect.
 
         Parameters
         ----------
@@ -52,9 +54,12 @@ class IndependenceResult:
             The ends of the interval.
         """
         check_between("confidence_level", confidence_level, 0, 1)
-        n = len(self._sample().x)
-        margin = float(ndtri((1 + confidence_level) / 2)) * self.sigma / math.sqrt(n)
-        return _wilson_interval(self.statistic, margin, n)
+        sample, z = self._sample(), float(ndtri((1 + confidence_level) / 2))
+        margin = z * self.sigma / math.sqrt(n := len(sample.x))
+        lower, upper = _wilson_interval(self.statistic, margin, n)
+        if sample.is_scalar and np.ptp(sample.x) and np.ptp(sample.y):
+            upper = max(upper, _upper_limit(sample, self.statistic, margin, z))
+        return lower, min(upper, 2 / 3)
 
     def _sample(self) -> Sample:
         if self._tau_star_sample is None:
@@ -76,4 +81,15 @@ def _wilson_interval(estimate: float, margin: float, n: int) -> tuple[float, flo
     centre = (share + spread / 2) / (1 + spread)
     half_width = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
     lower, upper = bottom + span * (centre - half_width), bottom + span * (centre + half_width)
-    return min(lower, estimate), min(max(upper, estimate), 2 / 3)
+    return min(lower, estimate), max(upper, estimate)
+
+
+def _upper_limit(sample: Sample, estimate: float, margin: float, z: float) -> float:
+    """Allow for dependence that the sample missed, of which sigma then shows nothing either.
+
+    Near independence, n tau* is sum_j lambda_j ((Z_j + delta_j)^2 - 1), so its variance rises by at
+    most 4 max(lambda) for each unit of its mean. As in Wilson's interval, the rise ends at 1/3.
+    """
+    largest = float(rank_law(sample, tau_star_kernel)[0].max())
+    rise = z**2 * 4 * largest / len(sample.x) * max(1 - 3 * estimate, 0)
+    return estimate + rise / 2 + math.sqrt(margin**2 + rise**2 / 4)
