@@ -1,6 +1,7 @@
 import os
 import warnings
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -26,6 +27,24 @@ def strict():
             if issubclass(category := getattr(exceptions, name), Warning):
                 warnings.simplefilter("error", category)
         yield
+
+
+@pytest.fixture
+def assert_level():
+    """Check that errors happen 5% of the time. Each case flags those of its independent runs.
+
+    Over 400 runs, a rate of 5% exceeds 7.5% once in 100 times, and a rate of 10% does 19 times in
+    20. So the cases are pooled for that bound, and each has its own at three standard errors.
+    """
+
+    def check(*cases, may_be_lower=False):
+        rates, pooled = [np.mean(case) for case in cases], np.concatenate(cases)
+        assert len(pooled) >= 400
+        assert (0 if may_be_lower else 0.025) <= pooled.mean() <= 0.075, rates
+        for rate, case in zip(rates, cases, strict=True):
+            assert rate <= 0.05 + 3 * np.sqrt(0.05 * 0.95 / len(case)), rates
+
+    return check
 
 
 @pytest.fixture(params=["spline", "kernel"])

@@ -30,12 +30,35 @@ def scratch(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def run(page):
     namespace = {}
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, page.name, "exec"), namespace)
-    assert len(namespace) > 1
+    return namespace
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_example_on_a_page_runs_without_a_warning(page, strict):
+    text = page.read_text("utf-8")
+    assert len(BLOCK.findall(text)) == len(re.findall(r"``` *py", text, re.IGNORECASE))
+    run(page)
+
+
+def test_the_worked_analysis_states_what_its_code_gives():
+    found, text = run(page := ROOT / "docs/questions.md"), page.read_text("utf-8")
+    low, high = found["risks"]["mean"]
+    limits = ["estimate", "lower", "upper"]
+    difference, ratio = 100 * found["difference"][limits].iloc[0], found["ratio"][limits].iloc[0]
+    women, men = 100 * found["by_sex"].estimate
+    for sentence in (
+        f"{low:.0%} without angina and {high:.0%} with it",
+        "{:.0f} points (95% interval {:.0f} to {:.0f})".format(*difference),
+        "the risk ratio is {:.2f} ({:.2f} to {:.2f})".format(*ratio),
+        f"the odds ratio is {found['model'].odds_ratios().odds_ratio['C(exang)[T.1]']:.1f}.",
+        f"{women:.0f} points among women and {men:.0f} among men",
+        f"(p = {found['by_sex'].interaction_pvalue.iloc[0]:.2f})",
+    ):
+        assert sentence in text
 
 
 def test_heart_example_rejects_and_then_passes(capsys):

@@ -78,15 +78,16 @@ data = pd.DataFrame({"a": np.arange(n) % 3000, "b": np.arange(n) % 2999, "y": X[
 held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (held + 2**29, held + 2**29))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-for call in (
-    lambda: Model("y ~ C(a):C(b)").fit(data),
-    lambda: Model("y ~ s(a, by=C(b))").fit(data),
-    lambda: Model(smooth_features=[(0, 1, 2, 3)]).fit(X, data.y),
-    lambda: Model(smooth_features=[(0, 1, 2, 3)], backend="kernel").fit(X, data.y),
-    lambda: hsic(X[:, 0], X[:, 1]),
-    lambda: distance_correlation(X[:, :2], X[:, 2:]),
+for limit, call in (
+    ("limit is 4,000", lambda: Model("y ~ C(a):C(b)").fit(data)),
+    ("limit is 4,000", lambda: Model("y ~ s(a, by=C(b))").fit(data)),
+    ("at most 3", lambda: Model(smooth_features=[(0, 1, 2, 3)]).fit(X, data.y)),
+    ("100,000", lambda: Model(smooth_features=[(0, 1, 2, 3)], backend="kernel").fit(X, data.y)),
+    ("at most 100,000", lambda: hsic(X[:, 0], X[:, 1])),
+    ("at most 100,000", lambda: distance_correlation(X[:, :2], X[:, 2:])),
 ):
-    pytest.raises(ValueError, call)
+    with pytest.raises(ValueError, match=limit):
+        call()
 print("refused")
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "refused"
@@ -94,10 +95,10 @@ print("refused")
 
 def test_an_interrupted_fit_leaves_no_model(base, monkeypatch):
     def interrupt(*_):
-        raise KeyboardInterrupt
+        raise KeyboardInterrupt("in a step")
 
     monkeypatch.setattr("sklearn_plm._estimators.partially_linear._print_step", interrupt)
     model = sklearn_plm.PartiallyLinearLogisticRegressor("y ~ s(w)", verbose=1)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match="in a step"):
         model.fit(base)
     assert set(vars(model)) == set(model.get_params())

@@ -150,10 +150,8 @@ def _from_formula(table: Table, code: str, in_parts: str | None) -> Column:
             raise ValueError(f"The outcome {code} gives several columns where one is expected.")
         column, values = read_column(code, value), np.full(len(known), np.nan)
     else:
-        column = Column(
-            code, value.codes, "category" if value.is_declared else "text", value.levels
-        )
-        values = np.full(len(known), -1)
+        kind = "category" if value.is_declared else "text"
+        column, values = Column(code, value.codes, kind, value.levels), np.full(len(known), -1)
     values[known] = column.values
     return column._replace(values=values)
 

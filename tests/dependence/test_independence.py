@@ -54,27 +54,27 @@ def test_two_binary_margins_give_pearsons_test(statistic):
 
 @pytest.mark.compiled
 @every_statistic
-@pytest.mark.parametrize("margin", ["continuous", "counts", "half zeros"])
-def test_asymptotic_level(statistic, margin):
-    draws = np.random.default_rng(0).normal(size=(400, 2, 120))
-    draws = {"continuous": draws, "counts": abs(draws).round(), "half zeros": draws.clip(0)}[margin]
-    pvalues = np.array(
-        [independence_test(x, y, statistic, calibration="asymptotic").pvalue for x, y in draws]
-    )
-    assert_rate(pvalues < 0.05, 0.05)
-    assert_rate(pvalues < 0.5, 0.5)
+def test_asymptotic_level(statistic, assert_level):
+    continuous, counts, half_zeros = np.random.default_rng(0).normal(size=(3, 400, 2, 120))
+    cases = []
+    for draws in continuous, abs(counts).round(), half_zeros.clip(0):
+        results = [independence_test(x, y, statistic, calibration="asymptotic") for x, y in draws]
+        pvalues = np.array([result.pvalue for result in results])
+        assert_rate(pvalues < 0.5, 0.5)
+        cases.append(pvalues < 0.05)
+    assert_level(*cases)
 
 
 @pytest.mark.compiled
 @pytest.mark.parametrize("statistic", ["tau_star", "dcor", "hsic"])
-def test_level_for_vectors(statistic):
-    draws = np.random.default_rng(0).normal(size=(200, 2, 30, 2))
+def test_level_for_vectors(statistic, assert_level):
+    draws = np.random.default_rng(0).normal(size=(400, 2, 30, 2))
     calibration = "permutation" if statistic == "tau_star" else "asymptotic"
     results = [
         independence_test(x, y, statistic, calibration=calibration, n_resamples=19)
         for x, y in draws
     ]
-    assert_rate([result.pvalue <= 0.1 for result in results], 0.1)
+    assert_level([result.pvalue <= 0.05 for result in results])
 
 
 @every_statistic
@@ -135,14 +135,17 @@ def test_moderately_rare_values_in_a_large_sample_pass_quietly():
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("digits", [0, 12])
-def test_interval_covers(digits):
-    x, noise = np.random.default_rng(0).normal(size=(2, 2000, 80))
-    x, y = x.round(digits), (x + noise).round(digits)
-    truth = tau_star(x.ravel(), y.ravel())
-    results = [independence_test(x[i], y[i], calibration="asymptotic") for i in range(250)]
-    lower, upper = np.transpose([result.confidence_interval(0.9) for result in results])
-    assert_rate((lower <= truth) & (truth <= upper), 0.9)
+@pytest.mark.parametrize("slope", [0.2, 1])
+def test_interval_covers(slope, assert_level):
+    rng, cases = np.random.default_rng(0), []
+    for digits in 0, 12:
+        x, noise = rng.normal(size=(2, 2000, 80))
+        x, y = x.round(digits), (slope * x + noise).round(digits)
+        truth = tau_star(x.ravel(), y.ravel())
+        results = [independence_test(x[i], y[i], calibration="asymptotic") for i in range(200)]
+        lower, upper = np.transpose([result.confidence_interval() for result in results])
+        cases.append((truth < lower) | (truth > upper))
+    assert_level(*cases, may_be_lower=slope < 1)
 
 
 @pytest.mark.compiled
@@ -163,7 +166,7 @@ def test_result_is_frozen_pickles_and_keeps_its_own_rows():
     assert result.confidence_interval() == (lower, upper)
     assert lower <= result.statistic < upper
     assert independence_test(x, y).confidence_interval() == pytest.approx((2 / 3, 2 / 3))
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(dataclasses.FrozenInstanceError, match="pvalue"):
         result.pvalue = 0
 
 

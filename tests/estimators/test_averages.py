@@ -163,7 +163,7 @@ def test_a_slope_follows_its_columns_units(power, shift):
 def test_a_separated_level_gets_an_honest_interval(rows):
     rows["y"] = 1 - rows.y * (rows.x > 0)
     rows["site"] = np.where(rows.index.isin(rows.index[rows.y == 0][:3]), "tiny", "main")
-    with pytest.warns(SeparationWarning):
+    with pytest.warns(SeparationWarning, match="Separation: 'site"):
         model = Logistic("y ~ site").fit(rows)
     means = model.adjusted_means(rows, {"site": ["main", "tiny"]})
     exact = stats.binomtest(0, 3).proportion_ci().high
@@ -173,7 +173,7 @@ def test_a_separated_level_gets_an_honest_interval(rows):
     assert -means["mean"]["main"] - 0.04 < difference.lower < exact - means["mean"]["main"]
     assert difference.upper > exact - means["mean"]["main"]
 
-    with pytest.warns(SeparationWarning):
+    with pytest.warns(SeparationWarning, match="Separation: 'site"):
         model = Logistic("y ~ site + t", bias_reduction=False).fit(rows)
     with pytest.warns(SeparationWarning, match="no interval for 'site"):
         effects = model.marginal_effects(rows)
@@ -196,16 +196,16 @@ def test_every_scale_has_one_test_that_agrees_with_its_interval(rows):
 def test_an_empty_level_or_cell_has_no_answer(rows, order):
     rows = rows[(rows.g != "c") | (rows.e == 0)]
     rows = rows.assign(g=pd.Categorical(rows.g, list(order)))
-    with pytest.warns(CollinearityWarning):
+    with pytest.warns(CollinearityWarning, match=r"collinear.*'g\[T.d\]'"):
         model = Logistic("y ~ g * e + s(w)").fit(rows)
     with pytest.warns(CollinearityWarning, match=r"do not determine \('c', 1\).*had no rows"):
         means = model.adjusted_means(rows, {"g": list("abcd"), "e": [0, 1]})
     assert means.isna().all(axis=1).tolist() == [False] * 5 + [True] * 3
-    with pytest.warns(CollinearityWarning):
+    with pytest.warns(CollinearityWarning, match=r"do not determine \('c', 1\)"):
         table = model.compare(rows, "e", by="g")
     assert table.estimate.isna().xs(1, level="e").to_dict() == {"a": False, "b": False, "c": True}
     assert table.interaction_pvalue.between(0, 1).all()
-    with pytest.warns(CollinearityWarning):
+    with pytest.warns(CollinearityWarning, match=r"do not determine .*'g\[T.[a-d]\]'"):
         effects = model.marginal_effects(rows).effect
     assert np.isnan(effects["e"])
     assert np.isfinite(effects["w"])
@@ -218,7 +218,7 @@ def test_an_empty_level_or_cell_has_no_answer(rows, order):
 def test_predictions_for_what_had_no_rows_do_not_follow_the_order_of_levels(rows, formula):
     rows, new = rows[(rows.g != "c") | (rows.e == 0)], rows[:4].assign(g=list("abcd"), e=1)
     tables = (rows.assign(g=pd.Categorical(rows.g, list(order))) for order in ("abcd", "cdba"))
-    with pytest.warns(CollinearityWarning):
+    with pytest.warns(CollinearityWarning, match=r"collinear.*g\[T.d\]"):
         models = [Regressor(f"x ~ {formula}").fit(table) for table in tables]
     with pytest.warns(CollinearityWarning, match="do not determine the predictions"):
         first, second = (model.predict(new) for model in models)
@@ -229,7 +229,7 @@ def test_predictions_for_what_had_no_rows_do_not_follow_the_order_of_levels(rows
 
 
 def test_a_column_that_a_curve_nearly_holds_spoils_no_fitted_row(rows, backend):
-    with pytest.warns(CollinearityWarning):
+    with pytest.warns(CollinearityWarning, match=r"collinear.*'np.exp\(w\)'"):
         model = Logistic("y ~ np.exp(w) + x + s(w)", backend=backend).fit(rows)
     assert model.predict_interval(rows).notna().all(axis=None)
     assert model.marginal_effects(rows).notna().all(axis=None)
@@ -287,16 +287,17 @@ def test_a_difference_that_the_model_fixes_has_no_test_of_interaction(rows):
 
 
 @pytest.mark.compiled
-def test_intervals_cover_when_the_exposure_follows_the_curve():
+def test_intervals_cover_when_the_exposure_follows_the_curve(assert_level):
     rng, covered = np.random.default_rng(0), []
-    for _ in range(100):
+    for _ in range(400):
         rows = draw(rng, 400)
         model = Logistic("y ~ e + x + s(w)").fit(rows)
         low, high = (risk(rows.assign(e=e)).mean() for e in (0, 1))
         tables = model.adjusted_means(rows, {"e": 1}), model.compare(rows, "e", scale="ratio")
         pairs = zip(tables, (high, high / low), strict=True)
         covered.append([table.lower[1] < truth < table.upper[1] for table, truth in pairs])
-    assert (np.mean(covered, axis=0) > 0.89).all()
+    for each in np.transpose(covered):
+        assert_level(~each)
 
 
 @pytest.mark.parametrize(

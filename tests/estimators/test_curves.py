@@ -108,7 +108,7 @@ def test_a_varying_slope_is_per_unit_unless_given(rows):
 
 
 def test_collinear_terms_have_a_sum_but_no_parts(rows):
-    with pytest.warns(CollinearityWarning):
+    with pytest.warns(CollinearityWarning, match=r"collinear.*'w'.*'s\(t\)'"):
         model = Regressor("y ~ w + s(w) + s(x) + s(t)").fit(rows := rows.assign(t=2 * rows.x))
     assert_allclose(model.smooth_effect("w", 5, 2).effect, change(model, rows)[0])
     assert model.smooth_effect("w").notna().all(axis=None)

@@ -40,18 +40,18 @@ def test_covariance_contrasts_and_constraints_are_statsmodels(heart):
 
 def test_a_contrast_of_one_rare_level_is_its_row_of_the_table(heart):
     heart["sure"] = heart.target * (heart.age > 68)
-    with pytest.warns(SeparationWarning):
+    with pytest.warns(SeparationWarning, match="'sure' can.*Firth"):
         model = Logistic("target ~ sure + sex + s(chol)").fit(heart)
     assert_allclose(model.contrast(["sure", "sex"]), model.coef_table()[1:])
     assert_allclose(model.contrast("-2 * sure").lower, -2 * model.coef_table().upper["sure"])
-    with pytest.warns(SeparationWarning):
+    with pytest.warns(SeparationWarning, match="'sure' can.*infinite"):
         model.set_params(bias_reduction=False).fit(heart)
     with pytest.warns(SeparationWarning, match="no interval for 'sure - sex'"):
         assert model.contrast("sure - sex").se.iloc[0] == np.inf
 
 
 def test_collinear_columns_have_only_some_contrasts(heart):
-    with pytest.warns(CollinearityWarning):
+    with pytest.warns(CollinearityWarning, match="collinear.*'age', 'months'"):
         model = Linear("thalach ~ age + months + sex").fit(heart.assign(months=12 * heart.age))
     expected = Linear("thalach ~ age + sex").fit(heart)
     assert_allclose(model.contrast("age + 12 * months"), expected.contrast("age"))
@@ -84,30 +84,31 @@ def test_smooths_of_three_values_get_the_analysis_of_variance():
 
 
 @pytest.mark.compiled
-def test_a_mixed_test_holds_its_level_and_sees_what_the_parts_miss():
+def test_a_mixed_test_holds_its_level_and_sees_what_the_parts_miss(assert_level):
     rng, pvalues = np.random.default_rng(0), []
-    for _ in range(60):
+    for _ in range(400):
         w, v = rng.random((2, 200))
         x, noise = w + 0.03 * rng.normal(size=200), np.sin(6 * v) + rng.normal(size=200)
         rows = pd.DataFrame({"w": w, "v": v, "x": x, "y": noise + x})
         model = Regressor("y ~ x + s(w) + s(v)").fit(rows)
         tests = ["x = 1", "s(w)"], ["x", "s(w)"], "x"
         pvalues.append([model.wald_test(test).pvalue.iloc[0] for test in tests])
-    size, power, alone = np.mean(np.less(pvalues, 0.05), axis=0)
-    assert size < 0.14
-    assert power > 0.75 > 0.2 > alone
+    true, false, alone = np.less(pvalues, 0.05).T
+    assert_level(true)
+    assert false.mean() > 0.75 > 0.2 > alone.mean()
 
 
 @pytest.mark.compiled
-def test_a_slope_that_can_stand_in_for_a_curve_misleads_no_test_or_band():
-    found = []
-    for seed in range(40):
-        rows = make_confounded(500, frequency=6, random_state=seed)
-        model = Logistic("y ~ x1 + s(x2) + s(w)").fit(rows.assign(x2=rows.x2.to_numpy()[::-1]))
+def test_a_slope_that_can_stand_in_for_a_curve_misleads_no_test_or_band(assert_level):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(400):
+        rows = make_confounded(500, frequency=6, random_state=rng).assign(z=rng.normal(size=500))
+        model = Logistic("y ~ x1 + x2 + s(z) + s(w)").fit(rows)
         band = model.smooth_effect("w", at=1 / 12, reference=1 / 4).iloc[0]
-        pvalue = model.wald_test(["x1 = 0.5", "s(x2)"]).pvalue.iloc[0]
-        found.append([pvalue > 0.05, band.lower < 1.9 < band.upper])
-    assert (np.mean(found, axis=0) > 0.8).all()
+        pvalue = model.wald_test(["x1 = 0.5", "s(z)"]).pvalue.iloc[0]
+        found.append([not pvalue > 0.05, not band.lower < 2 < band.upper])
+    for errors in np.transpose(found):
+        assert_level(errors, may_be_lower=True)
 
 
 @pytest.mark.parametrize(

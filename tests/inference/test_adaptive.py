@@ -46,15 +46,14 @@ def test_weights_count_copies():
     assert_allclose(weighted, repeated, atol=1e-10)
 
 
-@pytest.mark.parametrize(("law", "bound"), [("normal", 1.1), ("laplace", 0.8), ("lognormal", 0.15)])
-def test_the_slope_beats_least_squares_and_its_interval_covers(law, bound):
-    rng, results = np.random.default_rng(2), []
-    for _ in range(300):
-        ols, coef, covariance = fit(line(rng, 300), getattr(rng, law)(size=300))
-        results.append([ols[1] ** 2, coef[1] ** 2, coef[1] ** 2 < 1.968**2 * covariance[1, 1]])
-    theirs, ours, coverage = np.mean(results, axis=0)
-    assert ours < bound * theirs
-    assert 0.91 < coverage < 0.985
+def test_the_slope_beats_least_squares_and_its_interval_covers(assert_level):
+    rng, cases = np.random.default_rng(2), []
+    for law, bound in (rng.normal, 1.1), (rng.laplace, 0.8), (rng.lognormal, 0.15):
+        fits = [fit(line(rng, 300), law(size=300)) for _ in range(300)]
+        theirs, ours, variances = np.transpose([(a[1], b[1], c[1, 1]) for a, b, c in fits])
+        assert np.mean(ours**2) < bound * np.mean(theirs**2)
+        cases.append(ours**2 > 1.968**2 * variances)
+    assert_level(*cases)
 
 
 def test_a_large_sample_reaches_the_information_bound():
@@ -100,12 +99,14 @@ def test_the_estimator_takes_least_squares_for_a_coarsely_rounded_outcome():
     assert_allclose(adaptive.coef_, np.polyfit(X[:, 0], y, 1)[0])
 
 
-@pytest.mark.parametrize("sd", [5, 10, 20])  # with less noise, rounding bends the mean itself
-def test_the_interval_covers_for_a_rounded_and_skewed_outcome(sd):
-    rng, covered = np.random.default_rng(5), []
-    for _ in range(120):
+def test_the_interval_covers_for_a_rounded_and_skewed_outcome(assert_level):
+    rng = np.random.default_rng(5)
+
+    def is_missed(sd):
         X = rng.random((5000, 1))
         y = np.round(0.7 * X[:, 0] + sd * rng.exponential(size=5000))
         slope = HomoscedasticLinearRegressor(method="adaptive").fit(X, y).coef_table().iloc[1]
-        covered.append(slope.lower < 0.7 < slope.upper)
-    assert np.mean(covered) > 0.88
+        return not slope.lower < 0.7 < slope.upper
+
+    # With less noise, rounding bends the mean itself.
+    assert_level(*([is_missed(sd) for _ in range(140)] for sd in (5, 10, 20)))

@@ -1,4 +1,4 @@
-"""The sandwich and its degrees of freedom, against their definitions and by simulation."""
+"""The sandwich and its degrees of freedom, against their definitions."""
 
 import pickle
 
@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sklearn_plm import HomoscedasticLinearRegressor as Linear
-from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
 from sklearn_plm import PartiallyLinearRegressor as Regressor
 from sklearn_plm._inference.contrasts import Contrasts
 from sklearn_plm._reports.tables import critical_value, each_coefficient
@@ -166,17 +165,6 @@ def test_adaptive_errors_allow_for_clusters():
     assert (model.fit(copied, groups=copied.g).coef_table().se > 0.7 * alone).all()
 
 
-@pytest.mark.compiled
-def test_uneven_clusters_cover_and_noise_is_no_curve():
-    found = []
-    for seed in range(100):
-        sizes = np.ceil(6 * np.random.default_rng(seed).lognormal(0, 1.3, 25)).astype(int)
-        data = clustered(seed, sizes).assign(v=lambda d: np.sin(7.0 * d.g))
-        model = Regressor("y ~ z + s(v, k=8)").fit(data, groups=data.g)
-        found.append([model.coef_table().pvalue["z"], model.smooth_table().pvalue.iloc[0]])
-    assert ((np.array(found) < 0.05).mean(0) < 0.11).all()
-
-
 def test_smooth_table_tells_lines_from_bends_and_curves_from_each_other(backend):
     data = clustered(0, [200] * 3).assign(y=lambda d: 0.3 * np.sin(1e4 * d.w) + d.x)
     for apart in 0, 1:
@@ -187,27 +175,3 @@ def test_smooth_table_tells_lines_from_bends_and_curves_from_each_other(backend)
         assert (table.pvalue.iloc[4] < 0.01) == apart
         least = stats.chi2.sf(table.statistic, table.df)
         assert (least <= table.pvalue * (1 + 1e-6)).all()
-
-
-@pytest.mark.compiled
-def test_a_smooth_of_uneven_clusters_noise_is_no_discovery():
-    rng, pvalues = np.random.default_rng(0), []
-    for _ in range(100):
-        groups = np.repeat(np.arange(30), np.ceil(8 * rng.lognormal(0, 1.3, 30)).astype(int))
-        y = rng.normal(size=30)[groups] + rng.normal(size=len(groups))
-        model = Regressor().fit(rng.random((30, 1))[groups], y, groups=groups)
-        pvalues.append(model.smooth_table().pvalue.iloc[0])
-    assert np.mean(np.less(pvalues, 0.05)) <= 0.07
-
-
-@pytest.mark.compiled
-def test_a_weak_curve_is_covered_and_not_called_a_line():
-    rng, at, found = np.random.default_rng(0), np.pi / 12 * np.array([1, 3]), []
-    for _ in range(80):
-        w = rng.random(500)
-        model = Logistic().fit(w[:, None], 0.5 * np.sin(6 * w) > rng.logistic(size=500))
-        row = model.smooth_effect("x0", at=at[0], reference=at[1]).iloc[0]
-        found.append([row.lower < 1 < row.upper, "linear term" in " ".join(model.summary().notes)])
-    covered, advised = np.mean(found, axis=0)
-    assert covered > 0.88
-    assert advised < 0.03

@@ -63,3 +63,11 @@ def test_cluster_totals_add_over_chunks(seed, most_unmerged):
     scores = np.hstack([D * weights[0, :, None], E * weights[1, :, None]])
     expected = (groups == np.arange(12)[:, None]) @ scores
     assert_allclose(cross_products(found.table()), expected.T @ expected, atol=1e-10)
+
+
+def test_dense_columns_match_the_sparse_matrix():
+    rng = np.random.default_rng(2)
+    block = DesignMatrix(
+        rng.random((2, 9)), rng.integers(0, 4, (2, 9), np.uint32), rng.random((2, 9, 4)), 7
+    )
+    assert_allclose(block.to_dense().T, block.to_sparse().toarray())

@@ -30,7 +30,7 @@ def test_results_come_in_order(count):
 
 @pytest.mark.parametrize("failing", [0, 1, 2, 39])
 def test_an_error_in_any_thread_reaches_the_caller(failing):
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(ZeroDivisionError, match="division by zero"):
         list(map_in_threads(lambda at: time.sleep(1e-3) or 1 / (at - failing), range(40), 2))
 
 

@@ -37,7 +37,7 @@ def test_missing_matplotlib_names_the_extra(heart_model, monkeypatch):
 def test_bad_estimators():
     with pytest.raises(TypeError, match="one of sklearn_plm's models"):
         SmoothDisplay.from_estimator(LinearRegression())
-    with pytest.raises(NotFittedError):
+    with pytest.raises(NotFittedError, match="PartiallyLinearRegressor instance"):
         CoefficientDisplay.from_estimator(PartiallyLinearRegressor())
 
 

@@ -105,5 +105,5 @@ def test_bad_input(check, heart_model):
         draw(check, block="pulse")
     with pytest.raises(TypeError, match="estimator must be a fitted ResidualIndependenceTest"):
         draw(heart_model)
-    with pytest.raises(NotFittedError):
+    with pytest.raises(NotFittedError, match="ResidualIndependenceTest instance"):
         draw(ResidualIndependenceTest())

@@ -62,23 +62,25 @@ def test_the_far_limit_is_the_profile_penalised_likelihoods():
     def profile(slope):
         return optimize.minimize_scalar(objective, (-1, 0), args=(slope,)).fun
 
-    with pytest.warns(SeparationWarning):
+    with pytest.warns(SeparationWarning, match=r"'x\[T.True\]' can"):
         row = Logistic("x").fit(pd.DataFrame({"x": x}), y).coef_table().iloc[1]
     limit = optimize.brentq(lambda b: profile(b) - profile(row.coef) - 3.841, -15, row.coef)
     assert row.lower == pytest.approx(limit, abs=0.15)
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("effect", [-2, -6])
-def test_a_rare_levels_interval_covers(effect):
+def test_a_rare_levels_interval_covers(assert_level):
     warnings.simplefilter("ignore", SeparationWarning)
-    rng, covers = np.random.default_rng(0), []
-    for _ in range(300):
+    rng = np.random.default_rng(0)
+
+    def is_missed(effect):
         X = np.c_[np.arange(200) < 12, rng.normal(size=200), rng.random(200)]
         y = rng.random(200) < expit(X @ [effect, 1, 1] - 1)
         row = Logistic().fit(X, y).coef_table().iloc[1]
-        covers.append(row.lower < effect < row.upper)
-    assert np.mean(covers) > 0.92
+        return not row.lower < effect < row.upper
+
+    for effect in -2, -6:
+        assert_level([is_missed(effect) for _ in range(400)], may_be_lower=True)
 
 
 def test_a_separated_reference_level(base, model):
@@ -117,7 +119,10 @@ def test_complete_separation(base, model, column, name, bias_reduction):
 
 def test_it_is_found_beside_a_column_that_a_smooth_determines(rare, model):
     model.set_params(formula=FORMULA + " + I(w ** 2) + rare")
-    with pytest.warns(CollinearityWarning), pytest.warns(SeparationWarning, match="rare"):
+    with (
+        pytest.warns(CollinearityWarning, match=r"collinear.*I\(w \*\* 2\)"),
+        pytest.warns(SeparationWarning, match="rare"),
+    ):
         model.fit(rare)
 
 

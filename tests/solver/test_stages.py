@@ -77,6 +77,16 @@ def test_many_slopes_are_unbiased_and_cover():
     assert 0.935 < np.mean((table.lower < 0.3) & (table.upper > 0.3)) < 0.97
 
 
+@pytest.mark.compiled
+def test_many_smooths_take_few_steps_and_only_the_curves_bend():
+    rng = np.random.default_rng(0)
+    W = rng.random((3000, 30))
+    model = Logistic(smooth_features=list(range(30)))
+    edf = model.fit(W, draw(rng, np.sin(6 * W[:, :3]).sum(1))).smooth_table().edf
+    assert model.n_iter_ <= 12
+    assert edf[:3].min() > 4 > 2 > edf[3:].mean()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_targeting_lowers_the_deviance(backend, seed):
     rows = make_confounded(500, 6, 0.5, 0.7, seed)
@@ -104,7 +114,7 @@ def test_no_fit_ends_above_its_start(backend, seed):
 
 
 def test_a_fit_cut_short_has_one_set_of_coefficients(base):
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(ConvergenceWarning, match="did not converge in 1 "):
         model = Logistic(FORMULA, max_iter=1).fit(base)
     rise = model.decision_function(base.assign(x1=base.x1 + 1)) - model.decision_function(base)
     assert_allclose(rise, model.coef_[0])
