@@ -22,6 +22,9 @@ from sklearn_plm._likelihoods.likelihood import (
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._typing import Array
 
+# Reached only by cut points out of order. Sums take a slope's fourth power, which must be finite.
+_MOST_LOG_SLOPE = 100.0
+
 
 def _logistic_tail(x: Array) -> tuple[Array, Array, Array]:
     log_tail = -np.maximum(x, 0) - np.log1p(np.exp(-abs(x)))
@@ -160,13 +163,15 @@ class Ordinal(Categorical):
             own += inverse[row, row] - 2 * design.dot(inverse[row, :width])
         densities, chances = np.exp(log_densities), self.probabilities(predictor[None], parameters)
         spreads = np.maximum(np.exp(log_tails) * -np.expm1(log_tails), LEAST_CHANCE)
-        # Which side of a cut point a row falls cannot have a leverage above one.
-        most = rows.cases * spreads / np.maximum(densities, LEAST_CHANCE)
-        halves = np.minimum(variances.clip(0) * rows.weights * densities, most) / 2
+        halves = variances.clip(0) * rows.weights * densities / 2
+        # Which side of a cut point a row falls cannot have a leverage above one. All its cut points
+        # share one cap, or what a narrow class gains and loses would no longer nearly cancel.
+        leverages = (2 * halves * densities / spreads).max(0) / rows.cases
+        halves /= np.maximum(leverages, 1)
         ratios = np.diff(halves * tilts, axis=0, prepend=0.0, append=0.0) / -chances
         pulls = densities * np.diff(ratios, axis=0)
         score = np.append(design.project(pulls.sum(0)[None]), -pulls[1:].sum(1))
-        if 2 * (halves / most).max(initial=0) < SLIGHT_LEVERAGE:
+        if leverages.max(initial=0) < SLIGHT_LEVERAGE:
             return None, score
         bends = 2 * halves * densities**2 / spreads * (chances[:-1] + chances[1:])
         main, across = design.normal_equations(bends.sum(0), -bends[1:])
@@ -200,8 +205,12 @@ class Ordinal(Categorical):
         return np.array([lower, lower - upper])
 
     def _interval_at(self, batch: Batch, raw: Array) -> _Interval:
+        """Return each row's own. So far below a class that F underflows, its log is a line."""
         (predictor,), parameters = predictors_of(self, batch, raw)
-        return self._interval(predictor, parameters, batch.rows.y.astype(np.intp))
+        codes, lowest = batch.rows.y.astype(np.intp), self.link.forward(np.array(LEAST_CHANCE))
+        held = np.maximum(predictor, (np.append([-np.inf, 0.0], parameters) + lowest)[codes])
+        own = self._interval(held, parameters, codes)
+        return own._replace(log_chance=own.log_chance + own.slopes.sum(0) * (predictor - held))
 
     def _interval(self, predictor: Array, parameters: Array, codes: Array) -> _Interval:
         ends = self._ends(predictor, parameters, codes)
@@ -211,7 +220,7 @@ class Ordinal(Categorical):
         log_densities[0, is_first] = log_densities[1, is_last] = -np.inf
         share = -np.expm1(np.minimum(log_tails[0] - log_tails[1], -1e-300))
         log_chance = log_tails[1] + np.log(share)
-        slopes = np.exp(np.minimum(log_densities - log_chance, -np.log(LEAST_CHANCE)))
+        slopes = np.exp(np.minimum(log_densities - log_chance, _MOST_LOG_SLOPE))
         slopes[1] *= -1
         return _Interval(log_chance, log_tails, slopes, tilts)
 

@@ -68,7 +68,7 @@ class Step(NamedTuple):
     def of(cls, change: Array, point: Point, scale: float, problem: Problem) -> Step:
         """Measure `change`, given the `scale` of the information."""
         gram, _, _, moments = point.expansion
-        gain = max(float(change @ gram @ change), 0.0)
+        gain = abs(float(change @ gram @ change))  # rounding must not hide a vast step
         reach = 0.0 if problem.likelihood.is_quadratic else sqrt(gain / moments[2])
         if not problem.is_scale_known:
             reach += gain / scale / problem.sample.n

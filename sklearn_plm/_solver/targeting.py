@@ -62,14 +62,15 @@ def target(fit: PenalisedFit, directions: Array) -> Targeting:
         return restricted(moves, point_at(problem, fit.coordinates, start + along @ moves))
 
     point, scale = restricted(np.zeros(along.shape[1]), fit.point), fit.objective.dispersion.of_rows
+    # Of several constants, a rare class's can move far while the average row stands still.
+    is_steady = n_rigid - p == 1
     for n_passes in range(problem.max_iter):
         step = Step.of(newton_change(point, added), point, scale, problem)
-        if converged := step.error(problem, is_steady=True) < problem.tol:
+        if converged := step.error(problem, is_steady) < problem.tol:
             point = point.moved(step.change, problem)
             break
-        allowed = added.objective(point) + scale * (
-            n_passes == 0
-        )  # no pass has confirmed that loss
+        # No pass has confirmed the first loss.
+        allowed = added.objective(point) + scale * (n_passes == 0)
         point, _ = line_search(evaluate, added.objective, point, allowed, step.change)
     coef = start + along @ point.coef
     if fit.penalties.rises is not None and count:  # the curves must keep their shape

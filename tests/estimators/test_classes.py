@@ -229,6 +229,19 @@ def test_a_level_that_is_all_in_the_highest_class():
     assert row.upper - row.coef > 1.5 * (row.coef - row.lower)
 
 
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_rare_levels_in_rare_outer_classes_stay_finite(link):
+    counts = np.array([[0, 4, 2154, 406, 2, 0], [1, 12, 0, 0, 0, 0], [0, 0, 0, 0, 0, 5]])
+    g, y = np.repeat(np.indices(counts.shape).reshape(2, -1), counts.ravel(), axis=1)
+    rows = pd.DataFrame({"g": g, "y": y, "x": y + np.random.default_rng(0).normal(size=len(y))})
+    with pytest.warns(SeparationWarning):
+        model = Logistic("y ~ C(g) + x", ordinal=True, link=link).fit(rows)
+    assert abs(model.coef_).max() < 50
+    assert (np.diff(model.cut_points_) > 0).all()
+    own = model.predict_proba(rows)[rows.index, y]
+    assert model.deviance_ == pytest.approx(-2 * np.log(own).sum(), abs=0.01)
+
+
 @both
 def test_collinear_columns_are_named(ordinal):
     with pytest.warns(CollinearityWarning, match="twice"):

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -103,9 +106,15 @@ def test_the_adjustment_is_firths(kind):
 @pytest.mark.parametrize("kind", LAWS)
 def test_a_far_row_keeps_costing_more(kind):
     law, batch, raw = problem(kind, 4, 0)
-    far = [law.expansion(batch, raw - size * np.eye(len(raw))[0]) for size in (20, 30, 5000)]
-    assert far[0].loss < far[1].loss < far[2].loss < np.inf
-    assert all(np.isfinite(each.gram).all() for each in far)
+    rows = replace(
+        batch.rows, y=np.maximum(batch.rows.y, 1)
+    )  # only the first class gains from a fall
+    for sign in -1, 1:
+        sizes = 5, 15, *((5e3, 5e9) if sign < 0 or kind[1] != "cloglog" else ())
+        moves = np.outer(sizes, sign * np.eye(len(raw))[0])
+        far = [law.expansion(batch._replace(rows=rows), raw + move) for move in moves]
+        assert all(2 * a.loss < b.loss < np.inf for a, b in pairwise(far))
+        assert all(np.isfinite(each.gram).all() for each in far)
 
 
 def test_cut_points_out_of_order_are_impossible():
