@@ -129,7 +129,15 @@ class Ordinal(Categorical):
         return loss, scores, own.information * weights
 
     def expansion(self, batch: Batch, raw: Array) -> Expansion:
-        loss, scores, information = self.derivatives(batch, raw)
+        return self._summed(batch, *self.derivatives(batch, raw))
+
+    def first_expansion(self, batch: Batch, null: Array) -> Expansion:
+        """Let no row pull much beyond the cut points' span, or a rare level overshoots."""
+        loss, scores, information = self.derivatives(batch, null)
+        information[0, 0] = np.maximum(information[0, 0], abs(scores[0]) / (null[-1] + 1))
+        return self._summed(batch, loss, scores, information)
+
+    def _summed(self, batch: Batch, loss: float, scores: Array, information: Array) -> Expansion:
         codes, count = batch.rows.y.astype(np.intp), len(self.labels)
         main, (score,) = batch.design.normal_equations(information[0, 0], scores[:1])
         across = batch.design.cross(self._by_cuts(codes, information[0]), np.ones(len(codes)))
