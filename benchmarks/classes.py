@@ -122,10 +122,15 @@ def tested(rng, design, ordinal):
     return *judge(row, 0.5), *(test.pvalue_ for test in tests)
 
 
+def runs_for(name, runs):
+    """Give the main design all the runs, and the others half."""
+    return runs if name.startswith("X follows W") else runs // 2
+
+
 @cache
 def true_models(name, ordinal, runs):
     """Coverage and size come from the same fits."""
-    runs //= 2 if DESIGNS[name] in (sampled_by_class, clustered) else 1  # these cost the most
+    runs = runs_for(name, runs)
     return simulate(partial(tested, design=DESIGNS[name], ordinal=ordinal), runs, name).T
 
 
@@ -139,13 +144,14 @@ def coverage(runs):
         "The curve's peak against its trough": curve,
     }
     for name, run in others.items():
-        found[name] = [simulate(partial(run, ordinal=o), runs, name).T for o in KINDS.values()]
+        count = runs_for(name, runs)
+        found[name] = [simulate(partial(run, ordinal=o), count, name).T for o in KINDS.values()]
     rows = [
         [name, *(cell for own in each for cell in (average(own[0]), percent(own[1])))]
         for name, each in found.items()
     ]
     header = ["", *(f"{kind}: {what}" for kind in KINDS for what in ("bias", "coverage, %"))]
-    note = f"Four classes; {runs:,} runs each, or half as many with weights or clusters."
+    note = f"Four classes; {runs:,} runs where X follows W, and {runs // 2} for the rest."
     print_table("Coverage", header, rows, note)
 
 
@@ -163,7 +169,9 @@ def checks(runs):
         for name, each in found.items()
     ]
     header = ["", *(f"{kind}: {name}" for kind in KINDS for name in CHECKS)]
-    note = f"{runs:,} runs for size, or half with weights or clusters; {runs // 4} for power."
+    note = (
+        f"{runs:,} runs in the first row, {runs // 2} for the other sizes, {runs // 4} for power."
+    )
     print_table("Rejections at the 5% level, %", header, rows, note)
 
 
@@ -195,7 +203,7 @@ def proportional(runs):
     }
     table, few = [], runs // 10
     for name, departure in departures.items():
-        ours = simulate(partial(block_pvalues, **departure), runs, name)
+        ours = simulate(partial(block_pvalues, **departure), runs // 4 if departure else runs, name)
         samples = np.vstack(simulate(partial(departing, **departure), few, name))
         stacked = pd.DataFrame(samples, columns=[*"xzgwy"]).assign(run=np.arange(few).repeat(500))
         culprits = [place for place, each in enumerate("xzgw") if each in departure]
@@ -206,8 +214,11 @@ def proportional(runs):
                 names = rejects & np.isin(found.argmin(1), culprits)
                 table[-1] += [percent(rejects), percent(names) if culprits else ""]
     header = ["Departure", "Rejects, %", "and names it", "R's nominal_test rejects", "and names it"]
-    note = f"{runs:,} runs of 500 rows, with Bonferroni's rule over four covariates at 5%."
-    print_table("Proportional odds", header, table, f"{note} R has the first {few}.")
+    note = (
+        f"500 rows, with Bonferroni's rule over four covariates at 5%. {runs:,} runs in the first "
+        f"row and {runs // 4} in the others, of which R has the first {few}."
+    )
+    print_table("Proportional odds", header, table, note)
 
 
 def real_table(package, name):
