@@ -100,7 +100,8 @@ def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
             prefix = "" if label is None else f"For the class {label!r}, "
             found += [prefix + note for note in _curves(part, facts)]
         found.append(_nearly_determined(fit))
-    return tuple(filter(None, [*found, *_variances(fit, facts), *_sampling(fit, facts)]))
+    found += [*_variances(fit, facts), *_sampling(fit, facts), *_law(fit, facts)]
+    return tuple(filter(None, found))
 
 
 def _curves(fit: Fit, facts: Facts) -> Iterator[str]:
@@ -180,6 +181,10 @@ def _sampling(fit: Fit, facts: Facts) -> Iterator[str]:
         )
     if 0 < facts.n_groups < _FEW_GROUPS and (facts.cov_type == "cr1" or fit.support is None):
         yield f"With only {facts.n_groups} groups, cluster-robust intervals may be too narrow."
+
+
+def _law(fit: Fit, facts: Facts) -> Iterator[str]:
+    """Say where another family would do, or the counts vary more than this one allows."""
     if fit.likelihood.reported_shape.get("theta", 0) > _POISSON_THETA:
         yield 'The counts vary no more than Poisson counts, so family="poisson" would do.'
     if fit.likelihood.reported_shape.get("power", 2) <= POWERS[0]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_plm._data.encoder import columns_of
 from sklearn_plm._estimators.curves.effects import curve_band, held_values
 from sklearn_plm._estimators.curves.points import Points, grid_points, read_reference
 from sklearn_plm._estimators.curves.question import CurveQuestion
@@ -158,7 +159,9 @@ class Tracer:
         if self.population is None:
             return ()
         features, columns, by = self.population.features, self.population.chunk.columns, question.by
-        own = features[by.key] == curve if by and by.levels else slice(None)
+        own = self.population.has_own(columns_of(question.covariates))
+        if by and by.levels:
+            own &= features[by.key] == curve
         keys, rows = {factor.name: factor.key for factor in question.covariates}, []
         for axis in axes:
             column = columns.get(axis) or Column(axis, features[keys[axis]], "number")

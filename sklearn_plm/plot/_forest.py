@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sklearn_plm._data.encoder import columns_of
 from sklearn_plm._estimators.checks.subject import Subject
 from sklearn_plm._estimators.state import FittedState
 from sklearn_plm._formula.factors import Factor
@@ -54,8 +55,12 @@ def _rows_of(state: FittedState, origins: Origins, term: LinearTerm) -> Iterator
     each = [_levels_of(*pair) for pair in zip(factors, term.contrasts, strict=True)]
 
     def row(name: str, codes: Any, is_reference: bool = False) -> Row:
-        wording, picks = [], {}
+        wording, picks = list[tuple[str, Any]](), {}
         for factor, code in zip(factors, codes, strict=True):
+            if factor.role == "gaps":
+                wording.append((origins.name(factor.columns[0]), "missing"))
+                picks[factor.key] = 1
+                continue
             column = factor.columns[0] if factor.is_plain else factor.name
             column = column[2:-1] if factor.code and column.startswith("I(") else column
             wording.append((origins.name(column), factor.levels[code] if factor.levels else None))
@@ -79,6 +84,7 @@ def _levels_of(factor: Factor, contrast: Array | None) -> list[Any]:
     """Return the level that each of a factor's columns marks; nothing if they are not dummies."""
     if contrast is None:
         return [] if factor.shape else [None]
+    contrast = contrast[: len(factor.levels or ())]  # any further row is for unseen levels
     codes = contrast.argmax(0)
     are_dummies = (contrast == (np.arange(len(contrast))[:, None] == codes)).all()
     return codes.tolist() if are_dummies else []
@@ -103,7 +109,10 @@ def count_rows(
         totals["events"] = totals["rows"] * outcome[kept]
     found: dict[str, list[float]] = {name: [] for name in totals}
     for row in rows:
-        is_own = np.all([cases > 0, *(features[k] == v for k, v in row.picks.items())], axis=0)
+        factors = [f for f in map(state.encoder.factor, row.picks) if f.role != "gaps"]
+        is_own = population.has_own(columns_of(factors))
+        for key, value in row.picks.items():
+            is_own &= features[key] == value
         for name, values in totals.items():
-            found[name].append(values @ is_own)
+            found[name].append(float(values @ is_own))
     return found

@@ -215,7 +215,7 @@ def test_a_class_that_is_empty_in_a_level_gains_half_a_row():
     logs = np.log(counts + 0.5)
     assert_allclose(model.coef_[:, 0], np.diff(logs[:, 1:] - logs[:, :1], axis=0)[0], atol=1e-4)
     assert np.isfinite(model.coef_table()).all(axis=None)
-    with pytest.warns(SeparationWarning):
+    with pytest.warns(SeparationWarning, match="no finite estimate"):
         table = model.set_params(bias_reduction=False).fit(g[:, None], y).coef_table()
     assert list(np.isinf(table.se)) == [False, False, False, True]
 
@@ -234,7 +234,7 @@ def test_rare_levels_in_rare_outer_classes_stay_finite(link):
     counts = np.array([[0, 4, 2154, 406, 2, 0], [1, 12, 0, 0, 0, 0], [0, 0, 0, 0, 0, 5]])
     g, y = np.repeat(np.indices(counts.shape).reshape(2, -1), counts.ravel(), axis=1)
     rows = pd.DataFrame({"g": g, "y": y, "x": y + np.random.default_rng(0).normal(size=len(y))})
-    with pytest.warns(SeparationWarning):
+    with pytest.warns(SeparationWarning, match="finite only by Firth"):
         model = Logistic("y ~ C(g) + x", ordinal=True, link=link).fit(rows)
     assert abs(model.coef_).max() < 50
     assert (np.diff(model.cut_points_) > 0).all()

@@ -117,7 +117,7 @@ def test_is_an_estimator_of_its_models_kind():
     assert not hasattr(search, "predict_proba")
     assert is_classifier(SpecificationSearch(Logistic()))
     assert cross_val_score(search, X, y, cv=2).min() > 0.85
-    with pytest.warns(CollinearityWarning) as caught:
+    with pytest.warns(CollinearityWarning, match="These terms are collinear") as caught:
         search.fit(X[:, [0, 1, 1]], y)
     assert len(caught) == 1
 

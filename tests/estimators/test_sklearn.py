@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -108,6 +108,15 @@ def test_search_with_missing_outcomes_and_weights(routing):
     model.set_params(smoothing=0.01).fit(data.iloc[train], y.iloc[train], weights[train])
     loss = log_loss(y.iloc[test], model.predict_proba(data.iloc[test]), sample_weight=weights[test])
     assert_allclose(search.cv_results_["split0_test_loss"][1], -loss)
+
+
+def test_routing_takes_a_searchs_groups_to_its_model(base):
+    groups = base.index // 5
+    with config_context(enable_metadata_routing=True):
+        model = Logistic("y ~ x1 + s(w)", n_basis=5).set_fit_request(groups=True)
+        search = GridSearchCV(model, {}, cv=GroupKFold(2)).fit(base, base.y, groups=groups)
+    expected = model.fit(base, groups=groups).coef_table()
+    assert_allclose(search.best_estimator_.coef_table(), expected)
 
 
 def test_observed_scorer_finds_the_outcome_and_skips_unpredictable_rows(base):

@@ -11,7 +11,7 @@ from sklearn_plm import (
     PartiallyLinearLogisticRegressor,
     PartiallyLinearRegressor,
 )
-from sklearn_plm.plot import CoefficientDisplay
+from sklearn_plm.plot import CoefficientDisplay, SmoothDisplay
 
 draw = CoefficientDisplay.from_estimator
 
@@ -150,3 +150,17 @@ def test_bad_options(heart_model, options, message):
 def test_no_linear_terms(waves):
     with pytest.raises(ValueError, match="no linear term"):
         draw(PartiallyLinearRegressor("y ~ s(w)").fit(waves))
+
+
+@pytest.mark.parametrize("shrinkage", [False, True])
+def test_levels_and_gaps_count_their_own_rows(heart, shrinkage):
+    heart = heart.assign(age=heart.age.mask(heart.index < 30))
+    model = PartiallyLinearLogisticRegressor(
+        "target ~ thal + s(age)", shrinkage=shrinkage, missing="indicator"
+    )
+    display = draw(model.fit(heart), heart)
+    expected = {f"thal: {level}": n for level, n in heart.thal.value_counts().items()}
+    expected |= {"thal: missing": 2, "age: missing": 30}
+    assert dict(zip(names(display), display.table.rows, strict=True)) == expected
+    (rug,) = SmoothDisplay.from_estimator(model, heart).curves[0].rows
+    assert_allclose(rug, heart.age.dropna())
