@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from sklearn_plm._checks.findings import Findings
+from sklearn_plm._checks.findings import Findings, smallest
 from sklearn_plm._typing import Array
 
 # Hartung's allowance for the error of the estimated correlation.
@@ -35,20 +35,26 @@ def combine(found: Sequence[Findings], complete_share: float) -> Findings:
     def pooled(pvalues: Array) -> Array:
         return np.array([combined_pvalue(each, complete_share) for each in pvalues.T])
 
-    pvalues, lacking = pooled(aligned([each.pvalues for each in found])), own.pvalues * np.nan
+    plain, raised = (aligned([getattr(each, n) for each in found]) for n in ("pvalues", "adjusted"))
+    pvalues, lacking = pooled(plain), own.pvalues * np.nan
+    # Each block pays for the number of blocks as it does where its p-value is least.
+    factors = np.fmax.reduce(raised / plain.clip(_LIMITS[0]), axis=0, initial=1.0)
+    adjusted = np.minimum(factors * pvalues, 1)
+    if all(each.pvalue == smallest(each.adjusted) for each in found):
+        pvalue = smallest(adjusted)
+    else:
+        pvalue = combined_pvalue(np.array([each.pvalue for each in found]), complete_share)
     statistics = np.ma.masked_invalid(aligned([each.statistics for each in found]))
     return replace(
         own,
         statistics=statistics.mean(0).filled(np.nan),
         pvalues=pvalues,
-        adjusted=np.maximum(pooled(aligned([each.adjusted for each in found])), pvalues),
+        adjusted=adjusted,
         statistic=float(np.mean([each.statistic for each in found])),
-        pvalue=combined_pvalue(np.array([each.pvalue for each in found]), complete_share),
+        pvalue=pvalue,
         aspects={
-            name: pooled(aligned([each.aspects.get(name, lacking) for each in found]))[
-                : len(own_pvalues)
-            ]
-            for name, own_pvalues in own.aspects.items()
+            name: pooled(aligned([each.aspects.get(name, lacking) for each in found]))[: len(some)]
+            for name, some in own.aspects.items()
         },
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -16,9 +17,9 @@ from sklearn_plm._estimators.preparation import prepare
 from sklearn_plm._estimators.recipe import Inputs, Prepared, Recipe
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._formula.terms import Terms
-from sklearn_plm._inference.imputation.chain import Imputation, Imputer, Outcome, Sources
-from sklearn_plm._inference.imputation.covariates import Variable, width_of
+from sklearn_plm._inference.imputation.chain import Imputer, Outcome, Sources
 from sklearn_plm._inference.imputation.outcome import OutcomePosterior
+from sklearn_plm._inference.imputation.variable import Variable, first_sources, tails
 from sklearn_plm._likelihoods import NegativeBinomial
 from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._numerics.rows import gather
@@ -37,19 +38,21 @@ class Gaps:
 
     Attributes
     ----------
+    recipe : Recipe
+        The model's, with a linear term for each auxiliary column.
     whole : Chunk
         All the rows. It has no outcome if the table has none.
     kept : int array
         Those with a positive weight and with some value. All else counts rows among these.
-    observed : bool array
-        Which of them have an outcome.
+    known, observed : dict of bool array, bool array
+        Which of them have each column, and the outcome.
     """
 
     inputs: Inputs
     recipe: Recipe
     whole: Chunk
     kept: Array
-    variables: dict[str, Variable]
+    known: dict[str, Array]
     observed: Array
 
     @classmethod
@@ -58,17 +61,16 @@ class Gaps:
     ) -> Gaps | None:
         """Read the model's columns, and `others` that tell of them alone. None if all is there."""
         table, form = inputs.table, recipe.outcome_form
-        extra = tuple((Factor.of_column(name, "column"),) for name in recipe.auxiliary_names)
-        used = columns_of(recipe.terms.factors)
-        terms = recipe.terms.joined(Terms(tuple(e for e in extra if e[0].name not in used)))
-        columns = {name: table.column(name) for name in (*columns_of(terms.factors), *others)}
+        extra = [name for name in recipe.auxiliary_names if name not in _used(recipe.terms)]
+        terms = recipe.terms.joined(Terms(tuple((Factor.of_column(n, "column"),) for n in extra)))
+        columns = {name: table.column(name) for name in (*_used(terms), *others)}
         y = read_outcome(table, inputs.y, recipe.outcome_code, None, form) if has_outcome else None
         weights = inputs.sample_weight
         weights = check_weights(read_weights(1 if weights is None else weights, table.n_rows))
         whole = Chunk(columns, table.n_rows, y, weights)
 
         masks = [_is_known(column) for column in (*columns.values(), y) if column]
-        kept = np.flatnonzero(reduce(np.logical_or, masks) & (weights > 0))
+        kept = np.flatnonzero(reduce(np.logical_or, masks, False) & (weights > 0))
         if all(mask[kept].all() for mask in masks):
             return None
         if y and y.values.ndim > 1:
@@ -80,78 +82,78 @@ class Gaps:
                 raise ValueError(
                     f"{column.name!r} is missing (NaN) in every row, so it cannot be imputed."
                 )
-        variables = {name: _variable(part.columns[name], terms) for name in columns}
-        _check_size(variables)
+        known = {name: _is_known(column) for name, column in part.columns.items()}
         observed = _is_known(part.y) if part.y else np.zeros(len(kept), bool)
-        return cls(inputs, replace(recipe, terms=terms), whole, kept, variables, observed)
+        return cls(inputs, replace(recipe, terms=terms), whole, kept, known, observed)
 
     @property
     def complete_share(self) -> float:
         """The share of the rows that have no gaps."""
-        is_complete = self.observed.copy()
-        for variable in self.variables.values():
-            is_complete[variable.gaps] = False
-        return float(is_complete.mean())
+        return float(reduce(np.logical_and, self.known.values(), self.observed).mean())
 
     def described(self, facts: Facts, classes: Array | None, count: int) -> Facts:
         """Add the gaps to the `facts` of one of `count` completed tables."""
         assert self.whole.y is not None
-        gaps = {name: len(variable.gaps) for name, variable in self.variables.items()}
-        gaps[self.whole.y.name] = int(np.sum(~self.observed))
         if facts.n_events is not None:
             events = encode_outcome(self.whole.y.take(self.kept), classes)[0].sum()
             facts = replace(facts, n_events=int(events))
-        return replace(facts, n_imputations=count, imputed={k: n for k, n in gaps.items() if n})
+        masks = (*self.known.items(), (self.whole.y.name, self.observed))
+        imputed = {name: int(np.sum(~mask)) for name, mask in masks if not mask.all()}
+        return replace(facts, n_imputations=count, imputed=imputed)
 
     def completed(self, count: int, settle: Settle) -> Iterator[Completed]:
         """Yield `count` tables. `settle` chooses the likelihood, as ``_settled`` does."""
         assert self.whole.weights is not None
-        outcome = self._outcome(settle) if self.whole.y else None
-        imputer = Imputer(self.variables, self.whole.weights[self.kept], outcome)
-        for imputation in imputer.run(count, self.recipe.seed, self.recipe.n_jobs):
-            yield self._table(imputation, outcome)
+        first = {name: first_sources(mask) for name, mask in self.known.items()}
+        pools = {name: self.whole.columns[name].take(self.kept[first[name]]) for name in first}
+        outcome = None
+        if y := self.whole.y:
+            y = y.take(self.kept[first_sources(self.observed)])
+            pools, outcome = self._outcome(pools, y, settle)
+        variables = {name: _variable(pools[name], self.known[name], self.recipe) for name in first}
+        _check_size(variables)
+        imputer = Imputer(variables, self.whole.weights[self.kept], outcome)
+        for donors, drawn in imputer.run(first, count, self.recipe.seed, self.recipe.n_jobs):
+            columns = dict(pools)
+            for name, own in donors.items():
+                sources = first[name].copy()
+                sources[variables[name].gaps] = own
+                columns[name] = pools[name].take(sources)
+            yield self._table(columns, y and outcome and _with_outcomes(y, outcome, drawn))
 
-    def _outcome(self, settle: Settle) -> Outcome:
-        """Learn the factors and the layout from rows that are filled in anyhow."""
-        donors = {name: each.first_sources()[each.gaps] for name, each in self.variables.items()}
-        table = self._table(Imputation(donors, np.empty(0)), None)
-        prepared = prepare(replace(self.inputs, table=table), self.recipe)
+    def _outcome(
+        self, columns: Mapping[str, Column], y: Column, settle: Settle
+    ) -> tuple[dict[str, Column], Outcome]:
+        """Learn the model's columns from rows that are filled in anyhow, and add the tails."""
+        prepared = prepare(replace(self.inputs, table=self._table(columns, y)), self.recipe)
         recipe, learned = settle(self.recipe, prepared), prepared.learned
-        rows, likelihood = gather(learned.rows), recipe.likelihood
+        likelihood, factors = recipe.likelihood, list(learned.factors.values())
         if likelihood.may_overdisperse:  # or the imputed rows would fit better than the others
             likelihood = NegativeBinomial(likelihood.link.name)
         layout = build_layout(recipe.terms, learned, recipe.backend, int(self.observed.sum()))
         check_width(likelihood.n_predictors * layout.width)
-        columns = {name: table.column(name).take(self.kept) for name in self.variables}
-        return Outcome(
-            rows.y,
+        pools = {name: _with_tails(name, columns, self.known[name], factors) for name in columns}
+        listed = {f.key: f.encode(f.evaluate(pools)) for f in factors if len(f.columns) == 1}
+        return pools, Outcome(
+            gather(learned.rows).y,
             self.observed,
-            partial(_features, list(learned.factors.values()), rows.features, columns),
+            partial(_features, factors, listed, pools),
             partial(OutcomePosterior.of, layout, likelihood, recipe.backend.criterion),
             likelihood.has_classes,
         )
 
-    def _table(self, imputation: Imputation, outcome: Outcome | None) -> Completed:
-        """Fill the gaps. With no `outcome`, any observed one stands in for those that lack."""
-        columns, y = dict(self.whole.columns), self.whole.y
-        for name, donors in imputation.donors.items():
-            columns[name] = self._filled(columns[name], self.variables[name].gaps, donors)
-        lacking, seen = np.flatnonzero(~self.observed), np.flatnonzero(self.observed)
-        if y and len(lacking):
-            if outcome is None:
-                y = self._filled(y, lacking, np.resize(seen, len(lacking)))
-            elif outcome.has_classes:
-                examples = seen[np.unique(outcome.y[seen], return_index=True)[1]]
-                y = self._filled(y, lacking, examples[imputation.outcomes.astype(np.intp)])
-            else:
-                y = Column(y.name, y.values.astype(float), "number")
-                y.values[self.kept[lacking]] = imputation.outcomes
-        return Completed.of(self.inputs.table, columns, y)
+    def _table(self, columns: Mapping[str, Column], y: Column | None) -> Completed:
+        """Put full `columns` of the kept rows in their places. The others stay empty."""
 
-    def _filled(self, column: Column, gaps: Array, donors: Array) -> Column:
-        sources = np.arange(self.whole.size)
-        sources[self.kept[gaps]] = self.kept[donors]
-        return column.take(sources)
+        def spread(column: Column) -> Column:
+            if len(self.kept) == self.whole.size:
+                return column
+            values = np.full(self.whole.size, np.nan if column.levels is None else -1)
+            values[self.kept] = column.values
+            return column._replace(values=values)
+
+        filled = {name: spread(column) for name, column in columns.items()}
+        return Completed.of(self.inputs.table, filled, y and spread(y))
 
 
 def check_supported(inputs: Inputs, recipe: Recipe, weight_type: str) -> None:
@@ -184,19 +186,54 @@ def _is_known(column: Column) -> Array:
     return np.ones(len(column.values), bool) if missing is None else ~missing
 
 
-def _variable(column: Column, terms: Terms) -> Variable:
+def _used(terms: Terms) -> tuple[str, ...]:
+    return columns_of(terms.factors)
+
+
+def _variable(column: Column, is_known: Array, recipe: Recipe) -> Variable:
     """Take a column as a factor if it holds labels, or if the formula has ``C()`` of it."""
-    coded = (f.columns == (column.name,) and f.code and f.is_plain for f in terms.factors)
-    is_known, is_factor = _is_known(column), column.levels is not None or any(coded)
-    if is_factor and (count := len(np.unique(column.values[is_known]))) > MOST_COLUMNS:
+    coded = (f.columns == (column.name,) and f.code and f.is_plain for f in recipe.terms.factors)
+    is_factor = column.levels is not None or any(coded)
+    if is_factor and (count := len(np.unique(column.values))) > MOST_COLUMNS:
         raise ValueError(f"{column.name!r} has {count:,} levels; the limit is {MOST_COLUMNS:,}.")
     return Variable.of(column.values, is_known, is_factor)
 
 
+def _with_tails(
+    name: str, columns: Mapping[str, Column], is_known: Array, factors: Sequence[Factor]
+) -> Column:
+    """Append those of a column's `tails` at which the formula can be worked out."""
+    column, holders = columns[name], [factor for factor in factors if name in factor.columns]
+    if is_known.all() or column.levels is not None or any(f.levels for f in holders):
+        return column
+    values = column.values
+    for points in tails(column.values[is_known]) if column.kind != "boolean" else ():
+        if column.kind == "integer":
+            points = np.where(points < values.min(), np.floor(points), np.ceil(points))
+        rows = np.zeros(len(points), np.intp)
+        tried = {other: own.take(rows) for other, own in columns.items()}
+        with suppress(ValueError), np.errstate(all="ignore"):
+            for factor in holders:
+                factor.evaluate({**tried, name: column._replace(values=points)})
+            values = np.append(values, points)
+    return column._replace(values=values)
+
+
+def _with_outcomes(y: Column, outcome: Outcome, drawn: Array) -> Column:
+    """Put the `drawn` outcomes, or codes of classes, in the gaps."""
+    if outcome.has_classes:
+        sources, examples = np.arange(len(outcome.y)), np.unique(outcome.y, return_index=True)[1]
+        sources[~outcome.observed] = examples[drawn.astype(np.intp)]
+        return y.take(sources)
+    values = outcome.y.copy()
+    values[~outcome.observed] = drawn
+    return Column(y.name, values, "number")
+
+
 def _check_size(variables: Mapping[str, Variable]) -> None:
-    total = sum(map(width_of, variables.values()))
+    total = sum(variable.width for variable in variables.values())
     for name, variable in variables.items():
-        size = len(variable.basis) * (total - width_of(variable))
+        size = len(variable.basis) * (total - variable.width)
         if len(variable.gaps) and size > MOST_COLUMNS:
             raise ValueError(
                 f"The model that imputes {name!r} would have {size:,} coefficients; the limit is "
@@ -206,13 +243,13 @@ def _check_size(variables: Mapping[str, Variable]) -> None:
 
 def _features(
     factors: Sequence[Factor],
-    first: Mapping[str, Array],
+    listed: Mapping[str, Array],
     columns: Mapping[str, Column],
     sources: Sources,
 ) -> dict[str, Array]:
     """Look up the features of one column at the donors, and work out those of several."""
     return {
-        f.key: first[f.key][sources[f.columns[0]]]
+        f.key: listed[f.key][sources[f.columns[0]]]
         if len(f.columns) == 1
         else f.encode(f.evaluate({name: columns[name].take(sources[name]) for name in f.columns}))
         for f in factors

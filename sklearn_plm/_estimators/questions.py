@@ -188,7 +188,7 @@ class AnsweringModel(BaseModel):
         auxiliary = [name for name in recipe.auxiliary_names if name in table.names]
         inputs, recipe = Inputs(table, None, weights), replace(recipe, auxiliary_names=auxiliary)
         gaps = self._gaps(inputs, recipe, by, has_outcome)
-        if not gaps or not any(len(gaps.variables[n].gaps) for n in (*state.encoder.columns, *by)):
+        if not gaps or all(gaps.known[name].all() for name in (*state.encoder.columns, *by)):
             return None
         if not has_outcome:
             warnings.warn(

@@ -14,17 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_plm._inference.imputation.covariates import CovariateLaw, Variable, blocks
+from sklearn_plm._inference.imputation.covariates import CovariateLaw, blocks
 from sklearn_plm._inference.imputation.outcome import OutcomeLaw, OutcomePosterior
+from sklearn_plm._inference.imputation.variable import Variable
 from sklearn_plm._numerics.resampling import replicate
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._numerics.threads import single_threaded_blas
 from sklearn_plm._typing import Array
 
-# For each variable, the row whose value each row holds.
+# For each variable, the donor whose value each row holds.
 Sources = Mapping[str, Array]
 
-_N_PROPOSALS = 8
+# Donors to try for a gap. A class says little about any covariate, but a number may pin one down.
+_PROPOSALS_FOR_CLASSES, _PROPOSALS_FOR_NUMBERS = 6, 24
 # Imputations from one chain. The number is fixed, so that the workers do not change the draws.
 _PER_CHAIN = 5
 # The most correlation to leave between imputations, and the bounds on the sweeps that it takes.
@@ -80,9 +82,8 @@ class Imputer:
     weights: Array
     outcome: Outcome | None
 
-    def run(self, count: int, seed: int, n_jobs: int | None) -> list[Imputation]:
-        """Warm one chain up, and branch off as many as `count` imputations need."""
-        sources = {name: variable.first_sources() for name, variable in self.variables.items()}
+    def run(self, sources: Sources, count: int, seed: int, n_jobs: int | None) -> list[Imputation]:
+        """Warm one chain up from `sources`, and branch off as many as `count` imputations need."""
         laws = {
             name: CovariateLaw.start(variable, self._others(name), self._weights.sum())
             for name, variable in self.variables.items()
@@ -122,9 +123,10 @@ class Imputer:
             for name, law in laws.items():
                 others = (own for other, own in columns.items() if other != name)
                 z, variable = np.vstack([np.empty((0, len(self.weights))), *others]), law.variable
-                follow = law.stepped if sweep else law.fitted
-                laws[name] = law = follow(variable.bins[sources[name]], z, self._weights)
-                sources[name] = self._redrawn(name, sources, law, z, drawn, rng)
+                sample = law.sample(sources[name], z, self._weights)
+                laws[name] = law = law.stepped(*sample) if sweep else law.fitted(*sample)
+                propose = partial(law.propose, law.draw(*sample, rng))
+                sources[name] = self._redrawn(name, sources, propose, z, drawn, rng)
                 columns[name] = variable.predictors(sources[name])
         return _State(sources, laws, posterior, drawn)
 
@@ -132,7 +134,7 @@ class Imputer:
         self,
         name: str,
         sources: Sources,
-        law: CovariateLaw,
+        propose: Callable[[Array, int, np.random.Generator], Array],
         z: Array,
         drawn: OutcomeLaw | None,
         rng: np.random.Generator,
@@ -142,10 +144,12 @@ class Imputer:
         With the old one among them, this leaves the target exactly as it is (Andrieu, Doucet and
         Holenstein, 2010). Unlike rejection, it needs no bound and never fails.
         """
-        redrawn, coef = sources[name].copy(), law.draw(rng)
-        for block in blocks(len(law.variable.gaps)):
-            gaps = law.variable.gaps[block]
-            donors = np.vstack([redrawn[gaps], law.propose(coef, z[:, gaps], _N_PROPOSALS, rng)])
+        redrawn, every = sources[name].copy(), self.variables[name].gaps
+        has_numbers = self.outcome and not self.outcome.has_classes
+        count = _PROPOSALS_FOR_NUMBERS if has_numbers else _PROPOSALS_FOR_CLASSES
+        for block in blocks(len(every)):
+            gaps = every[block]
+            donors = np.vstack([redrawn[gaps], propose(z[:, gaps], count, rng)])
             logs, rows = rng.gumbel(size=donors.shape), np.tile(gaps, len(donors))
             if drawn and self.outcome:
                 features = self.outcome.features({**_take(sources, rows), name: donors.ravel()})
