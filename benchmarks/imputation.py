@@ -2,6 +2,7 @@
 
 import subprocess
 from functools import partial
+from itertools import count
 from unittest.mock import patch
 
 import numpy as np
@@ -23,6 +24,7 @@ TESTS = DataDrivenScoreTest, ResidualIndependenceTest
 CURVED = partial(PartiallyLinearLogisticRegressor, "y ~ x + s(w)")
 UNFRIENDLY = partial(PartiallyLinearRegressor, "y ~ x + g + s(w)")
 WAYS = "No gaps", "Complete cases", "Multiple imputation"
+_MOST_TESTED = 500
 
 
 def curved(rng, n=1000, interaction=0.0):
@@ -86,7 +88,7 @@ def three_fits(model, full, data, **options):
     return [
         model().fit(full, **weights),
         model(missing="drop").fit(data, **weights),
-        model(missing="multiple", **options).fit(data, **weights),
+        model(missing="multiple", n_imputations=10, **options).fit(data, **weights),
     ]
 
 
@@ -98,7 +100,7 @@ def errors(table, truth):
 def study(title, note, design, model, slopes, curve, n_runs):
     """Print the bias and coverage of slopes and of points on w's curve, and the tests' sizes."""
     at, reference, truth = curve
-    heights = truth(np.array(at)) - truth(reference)
+    heights, turns = truth(np.array(at)) - truth(reference), count()
 
     def run(rng):
         full, data = design(rng)
@@ -112,7 +114,8 @@ def study(title, note, design, model, slopes, curve, n_runs):
         found, no_refit = [], patch("sklearn_plm._estimators.checks.base.fit_clone", lambda m, _: m)
         with patch.object(Imputer, "run", shared), no_refit:
             fits = three_fits(model, full, data)
-            pvalues = [test(fits[-1]).fit(data).pvalue_ for test in TESTS]
+            is_tested = next(turns) < _MOST_TESTED
+            pvalues = [test(fits[-1]).fit(data).pvalue_ if is_tested else np.nan for test in TESTS]
         for fit in fits:
             points = fit.smooth_effect("w", at, reference).iloc[:, 1:]
             own = errors(fit.coef_table().loc[list(slopes)], list(slopes.values()))
@@ -127,13 +130,14 @@ def study(title, note, design, model, slopes, curve, n_runs):
         for name, own in zip(names, each, strict=True)
         for at, way in enumerate(WAYS)
     ]
-    note = f"{note} {results[:, -1].mean():.0%} of the rows have gaps. {n_runs:,} runs."
+    note += f" {results[:, -1].mean():.0%} of the rows have gaps. 10 imputations, {n_runs:,} runs."
     print_table(title, ["Estimate", "Fit", "Bias", "SD", "Coverage, %"], rows, note)
     sizes = [
         [test.__name__, *(percent(pvalues < level) for level in (0.01, 0.05, 0.1))]
-        for test, pvalues in zip(TESTS, results.T[-3:-1], strict=True)
+        for test, pvalues in zip(TESTS, results[:_MOST_TESTED].T[-3:-1], strict=True)
     ]
-    print_table(f"{title}: size of the tests", ["Test", "At 1%", "At 5%", "At 10%"], sizes)
+    note = f"The % of the first {min(n_runs, _MOST_TESTED)} runs that reject the true model."
+    print_table(f"{title}: size of the tests", ["Test", "At 1%", "At 5%", "At 10%"], sizes, note)
 
 
 def confounder(n_runs):
@@ -147,14 +151,14 @@ def confounder(n_runs):
 
 
 def hard(n_runs):
-    """Run the unfriendly design, a fifth as often."""
+    """Run the unfriendly design, an eighth as often."""
     note = (
         "`y ~ x + g + s(w)` with skewed errors, on 500 rows. w is lognormal, g has a level of 7%, "
         "and both are missing by rules in y."
     )
     slopes, curve = {"x": 1.0, "g[T.b]": 0.5, "g[T.c]": -1.0}, ([0.4, 4.0], 1.0, np.log)
     title = "A skewed covariate and a factor"
-    study(title, note, unfriendly, UNFRIENDLY, slopes, curve, max(n_runs // 5, 2))
+    study(title, note, unfriendly, UNFRIENDLY, slopes, curve, max(n_runs // 8, 2))
 
 
 def others(n_runs):
@@ -172,7 +176,7 @@ def others(n_runs):
     for name, (design, model, options) in designs.items():
 
         def run(rng, design=design, model=model, options=options):
-            fits = three_fits(model, *design(rng), n_imputations=10, **options)
+            fits = three_fits(model, *design(rng), **options)
             return [errors(fit.coef_table().loc[["x"]], 1.0) for fit in fits]
 
         results = simulate(run, n_runs, name)[..., 0].transpose(1, 2, 0)

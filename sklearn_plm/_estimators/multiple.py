@@ -70,7 +70,7 @@ class Gaps:
         whole = Chunk(columns, table.n_rows, y, weights)
 
         masks = [_is_known(column) for column in (*columns.values(), y) if column]
-        kept = np.flatnonzero(reduce(np.logical_or, masks, False) & (weights > 0))
+        kept = np.flatnonzero(np.any(masks, axis=0) & (weights > 0))
         if all(mask[kept].all() for mask in masks):
             return None
         if y and y.values.ndim > 1:
