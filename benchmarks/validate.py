@@ -34,6 +34,7 @@ STUDY = {
         "hazards",
         "real",
     ],
+    "imputation": ["imputation.py", "confounder", "hard", "others"],
     "power": ["checks.py", "power"],
     "checks": [
         "checks.py",
@@ -47,6 +48,7 @@ STUDY = {
 TIMINGS = {
     "peers": ["speed.py", "peers"],
     "prediction_times": ["prediction.py", "speed"],
+    "imputation_times": ["imputation.py", "speed"],
     "question_times": ["questions.py", "speed"],
     "speed": ["speed.py", "shapes", "interfaces", "features"],
     **{name: [f"{name}.py"] for name in ("wide", "scale", "dependence")},

@@ -183,13 +183,20 @@ class AnsweringModel(BaseModel):
         if state.facts.missing != "multiple":
             return None
         recipe = self._recipe(Table(None, state.encoder.names, table.is_named, table.namespace))
-        outcome = outcome_columns(recipe.outcome_code, state.encoder.names)
-        has_outcome = bool(outcome) and set(outcome) <= set(table.names)
-        auxiliary = [name for name in recipe.auxiliary_names if name in table.names]
-        inputs, recipe = Inputs(table, None, weights), replace(recipe, auxiliary_names=auxiliary)
-        gaps = self._gaps(inputs, recipe, by, has_outcome)
-        if not gaps or all(gaps.known[name].all() for name in (*state.encoder.columns, *by)):
+        inputs = Inputs(table, None, weights)
+        if not (gaps := self._gaps(inputs, replace(recipe, auxiliary_names=()), by, False)):
             return None
+
+        def holds(name: str) -> bool:
+            if name not in table.names:
+                return False
+            missing = table.column(name).missing()
+            return missing is None or not missing.all()
+
+        outcome = outcome_columns(recipe.outcome_code, state.encoder.names)
+        has_outcome = bool(outcome) and all(map(holds, outcome))
+        recipe = replace(recipe, auxiliary_names=list(filter(holds, recipe.auxiliary_names)))
+        gaps = self._gaps(inputs, recipe, by, has_outcome) or gaps
         if not has_outcome:
             warnings.warn(
                 "X does not hold the outcome, so its gaps were filled from the covariates alone. "

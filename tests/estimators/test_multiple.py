@@ -206,6 +206,20 @@ def test_arrays_go_in_and_rows_with_gaps_predict_nan():
         assert np.isfinite(model.marginal_effects(X).se).all()
 
 
+def test_the_tests_impute_by_the_curves_that_the_fit_chose():
+    data = curved(300)[1]
+    chosen, named = (Logistic(smooth_features=each, **FEW) for each in ("auto", ["x", "w"]))
+    checks = (DataDrivenScoreTest(m).fit(data[["x", "w"]], data.y) for m in (chosen, named))
+    assert next(checks).pvalue_ == pytest.approx(next(checks).pvalue_)
+
+
+def test_averages_over_complete_rows_need_no_outcome():
+    full, data = curved(200)
+    model = Logistic("y ~ x + w", **FEW).fit(data)
+    mean = model.adjusted_means(full.assign(y=np.nan))["mean"].item()
+    assert mean == pytest.approx(model.predict_proba(full)[:, 1].mean())
+
+
 def test_a_pickle_holds_no_rows():
     small, large = (Logistic("y ~ x + s(w, k=8)", **FEW).fit(curved(n)[1]) for n in (200, 2000))
     assert len(pickle.dumps(large)) < min(len(pickle.dumps(small)) + 200, 20_000)

@@ -70,6 +70,21 @@ def test_bins_follow_the_order_of_any_values_and_tails_lie_outside_them(numbers,
     assert seen.min() < 0 or values.min() >= 0
 
 
+def test_no_draw_lets_a_tail_swallow_the_gaps():
+    rng, known = np.random.default_rng(0), np.ones(500, bool)
+    w = rng.normal(size=500)
+    variable = Variable.of(np.concatenate([w, *tails(w)]), known, False)
+    other, rows = Variable.of(w**2 + rng.normal(size=500), known, False), np.arange(500)
+    law = CovariateLaw.start(variable, [other], 500)
+    sample = law.sample(rows, other.predictors(rows), np.ones(500))
+    for _ in range(7):  # as often as the chain does before it keeps a draw
+        law = law.fitted(*sample)
+    drawn = [law.propose(law.draw(*sample, rng), sample[1], 1, rng) for _ in range(300)]
+    beyond = (np.array(drawn) >= 500).sum((1, 2))
+    assert beyond.mean() == pytest.approx(2, rel=0.3)  # one row for each tail
+    assert beyond.max() < 20
+
+
 def test_tied_ends_have_no_tail():
     assert tails(np.repeat([1.0, 2, 3, 4], 5)) == []
 

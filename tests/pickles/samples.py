@@ -28,6 +28,7 @@ MODELS = {
     "kernel": Logistic("target ~ sex + s(age)", backend="kernel"),
     "anchors": PartiallyLinearRegressor("thalach ~ s(sex, fbs, exang, target)", backend="kernel"),
     "missing": Logistic("I(ca > 0) ~ sex + s(age, k=5)", missing="aipw", propensity="age"),
+    "multiple": Logistic("target ~ ca + s(age, k=5)", missing="multiple", n_imputations=3),
     "poisson": PartiallyLinearRegressor("chol ~ C(age // 4) + s(thalach, k=5)", family="poisson"),
     "linear": HomoscedasticLinearRegressor("thalach ~ bs(age, df=4) + C(cp, Sum)"),
     "residual_test": ResidualIndependenceTest(Logistic(SMALL), covariates=["age"]),
