@@ -71,6 +71,19 @@ class Coordinate(NamedTuple):
     highest: float
 
 
+class Revision(NamedTuple):
+    """A law with new variances, and what they add to the raw score.
+
+    `length` and `reach` are as in `Step`. The coefficients take the share `pace` of their step.
+    """
+
+    likelihood: Likelihood
+    tilt: Array
+    length: float
+    reach: float
+    pace: float
+
+
 class Scores(NamedTuple):
     """All that a sandwich needs from a chunk of rows, with their prior weights included.
 
@@ -116,6 +129,8 @@ class Likelihood(ABC):
         Whether the law has a scale, which is estimated from the residuals.
     may_overdisperse : bool
         Whether data often vary more than the law allows, so that a scale is estimated anyway.
+    has_variances : bool
+        Whether it has random effects, which tie all the rows into one batch, and can be `revised`.
     is_jeffreys : bool
         Whether the `adjustment` is the slope of half the information's log determinant.
     is_newton, is_quadratic : bool
@@ -127,6 +142,7 @@ class Likelihood(ABC):
     has_classes: ClassVar[bool] = False
     has_scale: ClassVar[bool] = False
     may_overdisperse: ClassVar[bool] = False
+    has_variances: ClassVar[bool] = False
     is_jeffreys: ClassVar[bool] = True
 
     @property
@@ -183,6 +199,12 @@ class Likelihood(ABC):
 
     def misfits(self, shapes: Array, rows: Rows, predictor: Array) -> Array:
         """Return −2 log likelihood under each row of `shapes`, up to terms that they share."""
+        raise NotImplementedError
+
+    def revised(
+        self, batch: Batch, raw: Array, change: Array, inverse: Array, length: float
+    ) -> Revision | None:
+        """Move any variances along with a `change` of `length` standard errors, if that is safe."""
         raise NotImplementedError
 
     def for_solver(self, mean_outcome: float, mean_precision: float, is_plain: bool) -> Self:

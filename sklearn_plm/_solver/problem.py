@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sklearn_plm._likelihoods.likelihood import Batch, Likelihood
-from sklearn_plm._likelihoods.mixed.likelihood import Mixed
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._solver.sample import Sample
@@ -61,13 +60,8 @@ class Problem:
     def batches(self) -> Partitions[Batch]:
         """The sample's chunks, each with its design matrix."""
         batches = self.sample.rows.map(_batch, self.layout)
-        is_kept = self.sample.n_rows <= _MOST_KEPT_ROWS or self.has_variances
+        is_kept = self.sample.n_rows <= _MOST_KEPT_ROWS or self.likelihood.has_variances
         return batches.cached() if is_kept else batches
-
-    @property
-    def has_variances(self) -> bool:
-        """Whether the likelihood has random effects, which tie all the rows into one batch."""
-        return isinstance(self.likelihood, Mixed)
 
     def under(self, likelihood: Likelihood) -> Problem:
         """Return the problem under another law, with any design that was built already."""

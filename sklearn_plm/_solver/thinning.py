@@ -23,9 +23,9 @@ def thinned(problem: Problem) -> Problem | None:
 
     Which rows are kept depends on the covariates alone, so they need no new weights.
     """
-    sample, layout = problem.sample, problem.layout
+    sample, layout, likelihood = problem.sample, problem.layout, problem.likelihood
     wanted = _rows_wanted(problem)
-    if sample.n_rows < 4 * wanted or problem.likelihood.is_quadratic or problem.has_variances:
+    if sample.n_rows < 4 * wanted or likelihood.is_quadratic or likelihood.has_variances:
         return None
     chance = wanted / sample.n_rows
     few = _on(problem, sample.rows.map(thin, chance).merged(concatenate))

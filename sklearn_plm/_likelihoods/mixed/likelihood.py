@@ -16,6 +16,7 @@ from sklearn_plm._likelihoods.likelihood import (
     Coordinate,
     Expansion,
     Likelihood,
+    Revision,
 )
 from sklearn_plm._likelihoods.mixed.levels import Levels
 from sklearn_plm._likelihoods.mixed.marginal import Joint, Marginal
@@ -36,19 +37,6 @@ _WIDEST, _WIDEST_IF_ADDITIVE = 20.0, 1e5
 # Newton's method needs no line search for the first, and is no guide past the second.
 _SAFE_MOVE, _FAR_MOVE = 1.5, 5.0
 _MOST_STEPS = 50
-
-
-class Revision(NamedTuple):
-    """New variances, and what they add to the raw score.
-
-    `length` and `reach` are as in `Step`. The coefficients take the share `pace` of their step.
-    """
-
-    likelihood: Mixed
-    tilt: Array
-    length: float
-    reach: float
-    pace: float
 
 
 class _Move(NamedTuple):
@@ -119,6 +107,7 @@ class Mixed(Likelihood):
     latest: _Latest = field(default_factory=_Latest)
     name = "mixed"
     is_jeffreys = False
+    has_variances = True
 
     @classmethod
     def of(
