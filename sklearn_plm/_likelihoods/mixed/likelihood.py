@@ -91,6 +91,8 @@ class Mixed(Likelihood):
         The number of nodes along each of the main factor's terms.
     pace : float
         The share of the `last_move` that was taken.
+    n_turns : int
+        How often the variances have turned back by more than a standard error.
     """
 
     family: ExponentialFamily
@@ -104,6 +106,7 @@ class Mixed(Likelihood):
     order: int = 2
     pace: float = 1.0
     last_move: _Move | None = None
+    n_turns: int = 0
     latest: _Latest = field(default_factory=_Latest)
     name = "mixed"
     is_jeffreys = False
@@ -268,7 +271,8 @@ class Mixed(Likelihood):
         length = sqrt(max(step @ score.information @ step, 0.0))
         reach = float(abs(step * score.reliabilities).max())
         slope = np.append(score.gradient / now, marginal.gram @ change)
-        pace = self._pace(move := _Move(np.append(step * now, change), slope))
+        move = _Move(np.append(step * now, change), slope)
+        pace, n_turns = self._pace(move, length)
         ratios = 1 + pace * step
 
         order = _order(self.family, len(self.levels.values), marginal.joint.width)
@@ -279,19 +283,25 @@ class Mixed(Likelihood):
             order=order if self.last_move is None else max(order, self.order),
             pace=pace,
             last_move=move,
+            n_turns=n_turns,
         )
         tilt = -self.scale * (step / (1 + abs(pace * step) / 2)) @ score.across
         if revised.order != self.order:
             length, reach = max(length, 1.0), max(reach, self.tol * 2)
         return Revision(revised, tilt * (reach < 1), length, reach, pace)
 
-    def _pace(self, move: _Move) -> float:
-        """Slow down by the secant method, as far as the last move went past the best point."""
-        last = self.last_move
+    def _pace(self, move: _Move, length: float) -> tuple[float, int]:
+        """Slow down by the secant method, as far as the last move went past the best point.
+
+        Steps that a bound cuts short can cycle even so. So each time that the variances turn back
+        by more than a standard error, the pace has a lower ceiling (Kesten, 1958).
+        """
+        last, count = self.last_move, len(self.variances)
         if last is None or len(last.step) != len(move.step):  # a curve has grown
-            return self.pace
+            return self.pace, self.n_turns
+        n_turns = self.n_turns + bool(length > 1 and last.step[:count] @ move.slope[:count] < 0)
         ratio = last.step @ move.slope / (last.step @ last.slope + 1e-300)
-        return min(self.pace / (1 - min(max(ratio, -2), 0.5)), 1.0)
+        return min(self.pace / (1 - min(max(ratio, -2), 0.5)), 2 / max(n_turns, 2)), n_turns
 
     def adjustment(self, batch: Batch, raw: Array, inverse: Array) -> tuple[Any, Array]:
         """Make the family's adjustment, with the leverages of the adjusted rows."""
