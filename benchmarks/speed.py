@@ -106,9 +106,7 @@ def interfaces_at(n):
         "Pipeline with a scaler": lambda: make_pipeline(StandardScaler(), model).fit(X, y),
     }
     cells = {name: versus(timed(call)[0], baseline) for name, call in cells.items()}
-    cells["GridSearchCV (four half fits and a refit), against three fits"] = versus(
-        timed(lambda: search.fit(X, y))[0], 3 * baseline
-    )
+    cells["GridSearchCV: four half fits and a refit"] = duration(timed(lambda: search.fit(X, y))[0])
     dummies = timed(lambda: Model(smooth_features=[-2, -1]).fit(text.numbers, text.y))[0]
     formula = timed(lambda: Model(text.formula).fit(text.frame))[0]
     cells["formula with text factors, over the array of dummies"] = f"{formula / dummies:.2f}"
@@ -139,12 +137,15 @@ def features_at(n):
         **{f'`missing="{m}"`': fit(partial, missing=m) for m in ("ipw", "aipw", "impute")},
         "fit and residual test": lambda: ResidualIndependenceTest(shape.model()).fit(X, y),
         "fit and score test": lambda: DataDrivenScoreTest(shape.model()).fit(X, y),
+    }
+    questions = {
         "`summary`": model.summary,
         "simultaneous band": lambda: model.smooth_effect("x6", simultaneous=True),
         "`marginal_effects`": lambda: model.marginal_effects(X),
         "`predict_interval`": lambda: model.predict_interval(X),
     }
     cells = {name: versus(timed(call)[0], baseline) for name, call in against_fit.items()}
+    cells |= {name: duration(timed(call)[0]) for name, call in questions.items()}
     ipw, complete = in_turn(fit(partial, missing="ipw"), fit())
     cells["IPW over a complete-data fit"] = f"{ipw / complete:.2f}"
     row = X[:1]
@@ -181,7 +182,10 @@ def interfaces(_):
 
 
 def features(_):
-    note = "Our time, and the ratio to gamrs's plain spline fit unless another peer is named."
+    note = (
+        "Our time. Unless a peer is named, a ratio is to gamrs's plain spline fit, which is a smaller "
+        "job."
+    )
     by_size("Features", features_at, note)
 
 
