@@ -182,10 +182,7 @@ def interfaces(_):
 
 
 def features(_):
-    note = (
-        "Our time. Unless a peer is named, a ratio is to gamrs's plain spline fit, which is a smaller "
-        "job."
-    )
+    note = "Our time. Unless a peer is named, a ratio is to gamrs's spline fit, a smaller job."
     by_size("Features", features_at, note)
 
 
