@@ -177,7 +177,7 @@ if __name__ == "__main__":
     sections = {"losses": losses, "needless": needless, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join([*sections, *DEVELOPMENT, *FRESH]))
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--cache", type=Path)
     arguments = parser.parse_args()
     arguments.tables = [name for name in arguments.names if name not in sections]

@@ -45,9 +45,9 @@ def pooled_reml(model: WorkingModel, penalties: Penalties, start: Smoothing) -> 
         variances = np.exp(logs) @ shapes
         coef, edf = _ridge(gram, moments, variances)
         scale = known_scale or max(square - coef @ moments, 1e-9 * square, 1e-300) / dof
-        fitted, free = np.exp(logs) * (
-            np.array([coef**2 / variances / scale, edf]) / variances @ shapes.T
-        )
+        # Each parameter takes its share of each coefficient's variance.
+        each = np.array([coef**2 / variances / scale, edf])
+        fitted, free = each / variances @ shapes.T * np.exp(logs)
         step, gain = _step(logs, fitted + 1e-12, free + 1e-12, pools, strictness)
         logs = (logs + step).clip(*limits)
         if gain < _TOLERANCE:

@@ -149,6 +149,12 @@ def test_a_new_level_is_the_average(table):
         model.predict(X.assign(g="A "))
 
 
+def test_only_the_commonest_levels_get_effects():
+    g = np.repeat(np.arange(5000), np.where(np.arange(5000) < 30, 3, 2))
+    model = Regressor("C(g)", shrinkage=True).fit({"g": g}, np.sin(g))
+    assert list(model.coef_table().index[1:]) == [f"C(g)[{level}]" for level in range(30)]
+
+
 def test_a_raw_frame_goes_in(table):
     X, y, _ = table
     clean = Logistic(**RAW).fit(X, y > 0).predict_proba(X)
