@@ -73,7 +73,7 @@ def test_a_likelihood(base, backend, monkeypatch):
 
 
 @dataclass(frozen=True)
-class Pooled(Term):
+class Shrunk(Term):
     """An intercept for each level of a factor, drawn towards the others."""
 
     label: str
@@ -97,7 +97,7 @@ class Pooled(Term):
 
 
 def test_a_term(backend, monkeypatch):
-    monkeypatch.setitem(TERMS, "pooled", Pooled)
+    monkeypatch.setitem(TERMS, "pooled", Shrunk)
     rng, g = np.random.default_rng(0), np.arange(200) // 5
     rows = pd.DataFrame({"g": g, "w": rng.random(200), "y": rng.normal(rng.normal(size=40)[g])})
     # In a balanced design, REML's variances are those of the analysis of variance.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_plm._checks.calibration import calibrate
@@ -367,6 +367,9 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        tags.input_tags.sparse = (
+            self.estimator is None or get_tags(self.estimator).input_tags.sparse
+        )
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
