@@ -47,10 +47,13 @@ STUDY = {
 }
 TIMINGS = {
     "peers": ["speed.py", "peers"],
-    "prediction_times": ["prediction.py", "speed"],
-    "imputation_times": ["imputation.py", "speed"],
+    **{
+        f"{name}_times": [f"{name}.py", "speed"]
+        for name in ("counts", "classes", "survival", "random_effects", "imputation", "prediction")
+    },
     "question_times": ["questions.py", "speed"],
-    "speed": ["speed.py", "shapes", "interfaces", "features"],
+    "features": ["speed.py", "interfaces", "features"],
+    "shapes": ["speed.py", "shapes"],
     **{name: [f"{name}.py"] for name in ("wide", "scale", "dependence")},
 }
 

@@ -125,6 +125,8 @@ def mean(fit: Fit, features: Features, size: int) -> Array:
 
 def far_outside(basis: Smooth, features: Features) -> list[str]:
     """Describe each of a smooth's covariates that has values far outside its fitted range."""
+    if isinstance(basis, RankedSpline):  # it stays level there
+        return []
     found = []
     for name, key, (low, high) in zip(
         basis.request.names, basis.request.keys, basis.ranges.tolist(), strict=True
@@ -141,7 +143,7 @@ def warn_of_extrapolation(covariates: list[str]) -> None:
     """Warn once for all the `covariates` that `far_outside` described."""
     warnings.warn(
         f"Some values lie far outside the range of {' and '.join(covariates)}. There the smooth "
-        "continues as a straight line, which is level under shrinkage.",
+        "continues as a straight line.",
         ExtrapolationWarning,
         stacklevel=4,
     )

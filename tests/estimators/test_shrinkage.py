@@ -13,7 +13,6 @@ from sklearn_plm import PartiallyLinearCoxRegressor as Cox
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
 from sklearn_plm import PartiallyLinearRegressor as Regressor
 from sklearn_plm import ResidualIndependenceTest
-from sklearn_plm.exceptions import ExtrapolationWarning
 
 RAW = {"smooth_features": "auto", "shrinkage": True, "missing": "indicator"}
 
@@ -89,8 +88,7 @@ def test_a_spike_and_an_outlier_cost_the_bulk_nothing():
     mean = np.where(x == 0, 2, np.tanh(np.log(x + 1e-9)))
     model = Regressor(**RAW).fit(x[:, None], mean + rng.normal(0, 0.3, 1000))
     assert np.std(model.predict(x[:, None]) - mean) < 0.08
-    with pytest.warns(ExtrapolationWarning, match="level"):
-        assert_allclose(*model.predict([[1e9], [1e12]]))
+    assert_allclose(*model.predict([[1e9], [1e12]]))
 
 
 def test_units_order_and_partitions_change_nothing(table):
