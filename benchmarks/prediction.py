@@ -49,7 +49,7 @@ FRESH = {
     "Ecdat.Benefits": "ui",
     "MASS.biopsy": "class ID",
 }
-TIMED = ["AER.HMDA", "DAAG.spam7", "modeldata.credit_data"]
+TIMED = ["AER.HMDA", "DAAG.spam7", "modeldata.credit_data", "modeldata.mlc_churn"]
 RAW = {"smooth_features": "auto", "shrinkage": True, "missing": "indicator"}
 
 
@@ -162,15 +162,19 @@ def needless(arguments):
 
 
 def speed(arguments):
-    names = arguments.tables or TIMED
+    """Time the additive pair on every table, and the other on a few: that EBM takes minutes."""
     trial("Search", "AER.HMDA", 0)  # loads the compiled code
-    found = np.array([[trial(kind, name, 0)[1] for kind in MODELS] for name in names])
-    rows = [
-        [name, *(f"{value:.2f}" for value in row), *(f"{r:.0f}" for r in row[1::2] / row[::2])]
-        for name, row in zip([*names, "**Total**"], [*found, found.sum(0)], strict=True)
-    ]
-    header = ["Table", *MODELS, "Additive, times as fast", "Search, times as fast"]
-    print_table("Processor seconds to fit one fold", header, rows)
+    for kinds, usual in (list(MODELS)[:2], DEVELOPMENT | FRESH), (list(MODELS)[2:], TIMED):
+        names = arguments.tables or list(usual)
+        found = np.array([[trial(kind, name, 0)[1] for kind in kinds] for name in names])
+        rows = [
+            [name, f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.1f}"]
+            for name, (ours, theirs) in zip(
+                [*names, "**Total**"], [*found, found.sum(0)], strict=True
+            )
+        ]
+        title = f"{kinds[0]}: processor seconds to fit one fold"
+        print_table(title, ["Table", *kinds, "EBM / ours"], rows)
 
 
 if __name__ == "__main__":
