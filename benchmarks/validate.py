@@ -54,7 +54,9 @@ TIMINGS = {
     "question_times": ["questions.py", "speed"],
     "features": ["speed.py", "interfaces", "features"],
     "shapes": ["speed.py", "shapes"],
-    **{name: [f"{name}.py"] for name in ("wide", "scale", "dependence")},
+    "startup": ["scale.py", "startup"],
+    "scale": ["scale.py", "threads", "in_memory", "on_dask"],
+    **{name: [f"{name}.py"] for name in ("wide", "dependence")},
 }
 
 if __name__ == "__main__":
