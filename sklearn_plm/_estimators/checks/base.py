@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_plm._checks.calibration import calibrate
-from sklearn_plm._checks.examination import Examination, NoDesign
+from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.findings import Findings, blamed_block
 from sklearn_plm._checks.hazards import with_proportional_hazards
 from sklearn_plm._checks.imputations import combine
@@ -330,7 +330,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
     ) -> str:
         """Take the statistic's own law if it has one, and refuse what cannot hold its level."""
         reason = self._lacks_law()
-        is_opaque = isinstance(examination.layout, NoDesign) and not subject.is_fixed
+        is_opaque = subject.is_opaque(examination)
         if is_opaque:
             reason = f"{type(subject.model).__name__} has no design matrix to correct for its fit"
         if reason is None and self.calibration in ("auto", "asymptotic"):

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import _safe_indexing, indexable
 
 from sklearn_plm._checks.calibration import NullModel
-from sklearn_plm._checks.examination import Examination, NoDesign
+from sklearn_plm._checks.examination import Examination
 from sklearn_plm._checks.findings import Findings
 from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.checks.subject import Data, Subject, fit_clone
@@ -90,8 +90,7 @@ class Resampler:
             y = np.full(np.shape(X)[0], null.mean[0] if classes is None else 0.0)
         data = data._replace(X=X, y=y)
         resampler = cls(estimator, data, covariates, classes, subject.targets, null, find, trials)
-        is_opaque = isinstance(examination.layout, NoDesign) and not subject.is_fixed
-        return resampler._unshrunk() if is_opaque else resampler
+        return resampler._unshrunk() if subject.is_opaque(examination) else resampler
 
     def __call__(self, rng: np.random.Generator) -> Findings:
         data = self._draw(rng)

@@ -142,6 +142,10 @@ class Subject:
         """The left side of the model's formula, if it has one."""
         return self.model._fitted.facts.outcome_code if self.is_own else None
 
+    def is_opaque(self, examination: Examination) -> bool:
+        """Say whether it was fitted to the examined rows, with no design to correct for that."""
+        return isinstance(examination.layout, NoDesign) and not self.is_fixed
+
     def kind_of(self, name: str) -> str:
         """Return the `Column.kind` that the model remembers for a column."""
         return self.model._fitted.encoder.kinds.get(name, "number") if self.is_own else "number"

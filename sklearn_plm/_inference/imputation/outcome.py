@@ -58,8 +58,6 @@ class OutcomeLaw:
         mean = self.mean(features, size)
         if self.errors:
             return mean + self.errors.draw(size, rng)
-        if self.likelihood.has_classes and mean.ndim == 1:  # its own draws never give one class
-            return (rng.random(size) < mean).astype(float)
         return self.likelihood.draw(mean, self.scale, rng)
 
 
