@@ -145,8 +145,9 @@ def learn(
     labels, n_events, is_ordered = _learn_classes(classes, parts)
     groups = _learn_groups([part.groups for part in parts if part.groups])
     pairs = {name: pair_of([part.few_values[name] for part in parts]) for name in first.kinds}
+    index = None if groups is None else pd.Index(groups, dtype=groups.dtype)
     return Learned(
-        rows=evaluated.map(_encode, list(factors.values()), labels, groups, has_copies).cached(),
+        rows=evaluated.map(_encode, list(factors.values()), labels, index, has_copies).cached(),
         factors=factors,
         contrasts=contrasts,
         spreads={key: Spread.merge([part.spreads[key] for part in parts]) for key in spread_keys},
@@ -306,7 +307,7 @@ def _encode(
     evaluated: _Evaluated,
     factors: Sequence[Factor],
     classes: Array | None,
-    groups: Array | None,
+    groups: pd.Index | None,
     has_copies: bool,
 ) -> Rows:
     chunk, values = evaluated
@@ -316,8 +317,7 @@ def _encode(
     if groups is not None and chunk.groups is not None:
         codes, present = pd.factorize(chunk.groups.values)
         labels = _identifiers(chunk.groups._replace(values=present)).astype(groups.dtype)
-        known, wanted = (pd.Index(each, dtype=groups.dtype) for each in (groups, labels))
-        codes = known.get_indexer(wanted)[codes]
+        codes = groups.get_indexer(pd.Index(labels, dtype=groups.dtype))[codes]
     return Rows(
         {f.key: f.encode(values[f.key]) if chunk.size else f.empty() for f in factors},
         y,

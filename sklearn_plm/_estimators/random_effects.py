@@ -24,6 +24,7 @@ from sklearn_plm._likelihoods.likelihood import Batch
 from sklearn_plm._likelihoods.mixed.draws import draw_effects
 from sklearn_plm._likelihoods.mixed.levels import Effect, Levels
 from sklearn_plm._likelihoods.mixed.likelihood import MOST_NODES, Mixed
+from sklearn_plm._numerics.clusters import differs, is_constant
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.partitions import InMemory, Partitions
 from sklearn_plm._numerics.rows import Rows, gather, in_chunks
@@ -40,7 +41,6 @@ from sklearn_plm.exceptions import SeparationWarning
 
 # In standard errors. The quadrature is no more exact.
 _FINEST = 1e-3
-_FEW_ROWS = 1000
 
 register(RandomTerm, Grouping, Estimates, Components)
 
@@ -139,7 +139,7 @@ def _check_levels(
                 f"Each level of {term.label} has a single row, so its effects cannot be told from "
                 "the outcome's own noise."
             )
-        if needs_repeats and not term.by and _is_constant(rows.y, codes, len(term.grouping)):
+        if needs_repeats and not term.by and is_constant(rows.y, codes, len(term.grouping)):
             raise ValueError(
                 f"The outcome never varies within a level of {term.label}, so the model has no "
                 "estimate. Fit one row for each level, without that term."
@@ -155,24 +155,11 @@ def _counted(linear: Sequence[LinearTerm], levels: Levels, rows: Rows) -> tuple[
         found = [
             n
             for own, n in zip(levels.codes, levels.counts.tolist(), strict=True)
-            if all(_is_constant(each, own, n) for each in columns)
+            if all(is_constant(each, own, n) for each in columns)
         ]
         return replace(term, n_values=min(found)) if found else term
 
     return tuple(map(counted, linear))
-
-
-def _is_constant(values: Array, codes: Array, n_levels: int) -> bool:
-    """Say whether the rows of each level share one value. The first few often settle it."""
-    parts = slice(_FEW_ROWS), slice(None)
-    return not any(_differs(values[part], codes[part], n_levels).any() for part in parts)
-
-
-def _differs(values: Array, codes: Array, n_levels: int) -> Array:
-    """Flag the values that are not those of one chosen row of their level."""
-    shared = np.empty((n_levels, *values.shape[1:]), values.dtype)
-    shared[codes] = values
-    return shared[codes] != values
 
 
 def _main_factor(terms: Sequence[RandomTerm], codes: Mapping[Any, Array], y: Array) -> Grouping:
@@ -186,7 +173,7 @@ def _main_factor(terms: Sequence[RandomTerm], codes: Mapping[Any, Array], y: Arr
     def rank(grouping: Grouping) -> tuple[bool, float, int]:
         own, size = codes[grouping.keys], len(grouping)
         count = size * sum(term.grouping is grouping for term in terms)
-        share = 1 - np.mean(np.bincount(own, _differs(y, own, size))[own] > 0)
+        share = 1 - np.mean(np.bincount(own, differs(y, own, size))[own] > 0)
         return n_effects - count <= MOST_COLUMNS, share if share > 0.5 else 0.0, count
 
     groupings = [term.grouping for term in terms]
@@ -231,7 +218,7 @@ def _clusters(terms: Sequence[RandomTerm], rows: Rows, cov_type: str) -> Array |
     if clusters is None:
         clusters, name = outermost.grouping.codes(rows.features), f"levels of {outermost.label}"
     for term in terms:
-        if not _is_constant(clusters, term.grouping.codes(rows.features), len(term.grouping)):
+        if not is_constant(clusters, term.grouping.codes(rows.features), len(term.grouping)):
             raise ValueError(
                 f"A sandwich needs independent clusters, but a level of {term.label} spans several "
                 f"{name}. Leave out groups= and cov_type=, and give each factor an re() term."

@@ -18,6 +18,7 @@ from sklearn_plm._likelihoods.categorical import Categorical
 from sklearn_plm._likelihoods.links import LINKS, bounded
 from sklearn_plm._numerics.clusters import ClusterTotals
 from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.linalg import densely
 from sklearn_plm._terms.linear import LinearTerm
 from sklearn_plm._terms.part import Part
 from sklearn_plm._terms.smooth import Smooth, Tensor
@@ -113,7 +114,7 @@ class Averager:
             sums = block.design.project(each)
         else:
             found = ClusterTotals.of(self.groups, [block.design] * len(each), list(each))
-            sums = found.table().toarray()
+            sums = densely(found.table())
         totals[..., 1 + block.columns] += sums.reshape(len(totals), len(slopes), count, -1)
 
     def means(self, still: Block, uniform: Block, varying: Iterator[Block] | None) -> Array:

@@ -7,9 +7,9 @@ both ends of a covariate.
 import numpy as np
 from scipy import linalg, special
 
+from sklearn_plm._likelihoods.likelihood import Scores
 from sklearn_plm._numerics.linalg import standardise_in_turn
 from sklearn_plm._numerics.partitions import Partitions
-from sklearn_plm._solver.meat import Scores
 from sklearn_plm._typing import Array
 
 

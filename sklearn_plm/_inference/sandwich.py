@@ -12,26 +12,25 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import lapack
 
+from sklearn_plm._inference.pieces import Pieces, pieces_of, stacked_grams
 from sklearn_plm._inference.support import (
     BLIND_LEVERAGE,
     LEAST_KEPT_LEVERAGE,
     MOST_KEPT_CLUSTERS,
-    Pieces,
     Support,
     kept_of,
     largest,
     pool_sums,
 )
 from sklearn_plm._likelihoods.conditional import Conditional
+from sklearn_plm._likelihoods.likelihood import Scores
 from sklearn_plm._numerics.clusters import ClusterTotals, cross_products, own_products
 from sklearn_plm._numerics.deferred import Deferred
 from sklearn_plm._numerics.design_matrix import DesignMatrix
-from sklearn_plm._numerics.linalg import compress
+from sklearn_plm._numerics.linalg import densely
 from sklearn_plm._numerics.partitions import Partitions
-from sklearn_plm._solver.meat import Scores, ScoreSums
+from sklearn_plm._solver.meat import ScoreSums
 from sklearn_plm._solver.problem import Problem
 from sklearn_plm._solver.sample import Sample
 from sklearn_plm._typing import Array
@@ -191,9 +190,9 @@ def _of_clusters(
     sums, gram, facts = scores.sum(_cluster_sums, hat)
     totals, width = sums.products.table(), len(gram)
     count = totals.shape[0]
-    leverages, masses, weighted, sizes = facts.table().toarray().T
+    leverages, masses, weighted, sizes = densely(facts.table()).T
     (spreads, weights), sizes = [masses, weighted] / leverages.clip(1e-300), sizes.clip(1)
-    counts = np.bincount(totals.indices, minlength=width)[:width] * levels
+    counts = (totals != 0).sum(0)[:width] * levels if levels.any() else np.zeros(width)
 
     is_notable = masses > LEAST_KEPT_LEVERAGE * (sample.n_groups > MOST_KEPT_CLUSTERS)
     is_exact = (leverages > _SLIGHT_LEVERAGE) | (largest(masses, MOST_KEPT_CLUSTERS) & is_notable)
@@ -202,37 +201,36 @@ def _of_clusters(
     is_slight = (leverages > LEAST_KEPT_LEVERAGE) & ~is_exact & hat.is_corrected
     # For the rest, leverage is shared out evenly. That moves no error by a quarter of a percent.
     evenly = hat.inflation(leverages / sizes * ~(is_exact | is_slight))
-    totals.data *= np.where(totals.indices < width, np.repeat(evenly, np.diff(totals.indptr)), 1)
-
     exact, slight = np.flatnonzero(is_exact), np.flatnonzero(is_slight)
-    found = [Pieces(np.empty((0, width)), *np.empty((2, 0)), np.empty(0, int))]  # type: ignore[call-arg]
-    left_out = None
-    if len(both := np.concatenate([exact, slight])):
-        moves = totals[both][:, :width] @ hat.inverse
-        places = np.full(count, -1)
-        places[both] = np.arange(len(both))
-        grams, pulls = scores.sum(_own_products, places, len(exact), moves)
-        changes = np.zeros((2, len(both), totals.shape[1]))
-        changes[:, :, :width] = pulls.toarray() / 2
-        for place, cluster in enumerate(exact.tolist()):
-            found.append(_pieces_of(grams, place, hat.inverse, spreads[cluster], cluster))
-            changes[:, place, :width] = _changes_of(found[-1], moves[place], hat, weights[cluster])
-        placing = sparse.csr_array(
-            (np.ones(len(both)), (both, np.arange(len(both)))), (count, len(both))
-        )
-        totals, left_out = (totals + placing @ sparse.csr_array(each) for each in changes)
-    pieces = Pieces(*map(np.concatenate, zip(*found, strict=True)))
+    both, places = np.concatenate([exact, slight]), np.full(count, -1)
+    places[both] = np.arange(len(both))
+
+    # What CR2 and CR3 add to each of those totals, and a last row of zeros for all the others.
+    changes, moves = np.zeros((2, len(both) + 1, width)), totals[both][:, :width] @ hat.inverse
+    grams, pulls = (
+        scores.sum(_own_products, places, len(exact), moves) if len(both) else (None,) * 2
+    )
+    if pulls:
+        changes[:, : pulls.count] = densely(pulls.table()) / 2
+    pieces = pieces_of(grams, exact, hat.inverse, spreads)
+    own = places[pieces.owners]
+    added = _changes_of(pieces, moves[own], hat, weights[pieces.owners])
+    firsts = np.flatnonzero(np.diff(own, prepend=-1))
+    changes[:, own[firsts]] = np.add.reduceat(added, firsts, axis=1)
+
     blind, kept = pieces.take(pieces.leverages > BLIND_LEVERAGE), pieces.take(kept_of(pieces))
     for gone in blind, kept:
         leverages = (leverages - np.bincount(gone.owners, gone.leverages, count)).clip(0)
     pool = pool_sums(leverages, spreads, sizes)
 
-    def meat_of(totals: sparse.csr_array) -> Array:
-        products = (sample.strata.cross_products if sample.strata else cross_products)(totals)
-        return sums.combined(products, sample.influences)
+    def meat_of(changes: Array) -> Array:
+        def correct(own: slice, rows: Array) -> None:
+            rows[:, :width] = rows[:, :width] * evenly[own, None] + changes[places[own]]
 
-    meat = meat_of(totals)
-    jackknife = meat_of(left_out) - meat if len(exact) and hat.is_corrected else None
+        return sums.combined(cross_products(totals, correct, sample.strata), sample.influences)
+
+    meat = meat_of(changes[0])
+    jackknife = meat_of(changes[1]) - meat if len(exact) and hat.is_corrected else None
     owners, renumbered = np.unique(kept.owners, return_inverse=True)
     parts = kept._replace(owners=renumbered), blind, gram, hat.inverse, pool
     describe = partial(Support.of, *parts, (leverages * spreads)[owners], counts)
@@ -250,59 +248,23 @@ def _cluster_sums(scores: Scores, hat: _Hat) -> tuple[ScoreSums, Array, ClusterT
 
 
 def _own_products(scores: Scores, places: Array, n_exact: int, moves: Array) -> tuple[Any, Any]:
-    """Return the first clusters' information G, stacked; and for the others, G times `moves`."""
+    """Return the first clusters' information G, stacked; and for any others, G times `moves`."""
     design, information = scores.design, scores.information
     own = np.where(information > 0, places[scores.rows.groups], -1)
     at = np.flatnonzero((own >= 0) & (own < n_exact))
-    grams = _stacked_grams(design, information, at[own[at].argsort(kind="stable")], own, n_exact)
+    grams = stacked_grams(design, information, at[own[at].argsort(kind="stable")], own, n_exact)
     if n_exact == len(moves):
-        return grams, sparse.csr_array(moves.shape)
+        return grams, None
     is_slight, own = own >= n_exact, own.clip(0)
     along = own_products(design, own, moves) * information * is_slight
-    pulls = ClusterTotals.of(own, [design], [along]).table()
-    pulls.resize(moves.shape)
-    return grams, pulls
+    return grams, ClusterTotals.of(own, [design], [along])
 
 
-def _stacked_grams(
-    design: DesignMatrix, weights: Array, at: Array, owners: Array, count: int
-) -> sparse.csr_array:
-    """Return the cross-products of the rows `at` for each owner, by which those are sorted."""
-    design, weights, owners, width = design.take(at), weights[at], owners[at], design.width
-    if not design.n_sparse:
-        parts = np.split(design.dense * np.sqrt(weights), owners.searchsorted(range(count)), 1)
-        return compress(np.reshape([part @ part.T for part in parts[1:]], (-1, width)))
-    rows = design.to_sparse()
-    lengths = np.diff(rows.indptr)
-    entries = rows.data * weights.repeat(lengths), owners.repeat(lengths) * width + rows.indices
-    return sparse.csc_array((*entries, rows.indptr), (count * width, len(at))).tocsr() @ rows
-
-
-def _pieces_of(grams: Any, place: int, inverse: Array, spread: float, owner: int) -> Pieces:
-    """Split one of the stacked `grams`, working only on the columns that its cluster has."""
-    width = len(inverse)
-    pointers = grams.indptr[place * width : (place + 1) * width + 1]
-    entries, lengths = slice(pointers[0], pointers[-1]), np.diff(pointers)
-    active = np.flatnonzero(lengths)
-    gram = np.zeros((len(active), width))
-    gram[np.repeat(np.arange(len(active)), lengths[active]), grams.indices[entries]] = grams.data[
-        entries
-    ]
-    gram = gram[:, active]
-    norms = np.sqrt(gram.diagonal()).clip(1e-150)
-    factor, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=1e-12)
-    root, active = np.triu(factor[:rank]) * norms[pivots - 1], active[pivots - 1]
-    leverages, rotation = np.linalg.eigh(root @ inverse[active[:, None], active] @ root.T)
-    vectors = np.zeros((rank, width))
-    vectors[:, active] = rotation.T @ root
-    return Pieces(vectors, leverages.clip(1e-12), np.full(rank, spread), np.full(rank, owner))
-
-
-def _changes_of(pieces: Pieces, move: Array, hat: _Hat, weight: float) -> Array:
-    """Return what CR2 and what CR3 add to a cluster's total u, given the `move` Bu."""
+def _changes_of(pieces: Pieces, moves: Array, hat: _Hat, weights: Array) -> Array:
+    """Return what each piece adds to its cluster's total u under CR2 and CR3, given its move Bu."""
     vectors, leverages, *_ = pieces
-    fitted = (
-        None if hat.noise is None else (vectors @ hat.noise * vectors).sum(1) / max(weight, 1e-300)
-    )
+    fitted = None
+    if hat.noise is not None:
+        fitted = (vectors @ hat.noise * vectors).sum(1) / weights.clip(1e-300)
     inflations = hat.inflation(leverages, fitted) ** [[1], [2]]
-    return (inflations - 1) / leverages * (vectors @ move) @ vectors
+    return ((inflations - 1) / leverages * (vectors * moves).sum(1))[..., None] * vectors

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from sklearn_plm._inference.pieces import Pieces
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.linalg import positive_factor
 from sklearn_plm._typing import Array
@@ -24,34 +25,6 @@ BLIND_LEVERAGE = 1 - 1e-4
 # With twice the pooled standard deviation in this share of a variance, 95% intervals cover 93%.
 MOST_BLIND_SHARE = 0.05
 _BLOCK = 2048
-
-
-class Pieces(NamedTuple):
-    """Parts of clusters' information, a row for each, in the order of their owners.
-
-    Attributes
-    ----------
-    vectors, leverages : array
-        f, and f'Bf for the inverse B of the penalised information.
-    spreads : array
-        The score's variance over its information: the sampling weight, or one.
-    owners : int array
-        The cluster of each.
-    """
-
-    vectors: Array
-    leverages: Array
-    spreads: Array
-    owners: Array
-
-    def take(self, index: Array) -> Pieces:
-        """Return some of them."""
-        return Pieces(*(field[index] for field in self))
-
-    @property
-    def variance(self) -> Array:
-        """What the model expects them to add to the meat, at scale one."""
-        return self.vectors.T * self.spreads @ self.vectors
 
 
 def pool_sums(leverages: Array, spreads: Any, sizes: Any, copies: Any = 1.0) -> Array:

@@ -222,25 +222,37 @@ class Cox(Conditional):
         assert isinstance(batch.rows, RiskRows)
         return self.law(batch.rows, batch.predictor(raw)).departures(batch.design, True)
 
+    def as_counts(self, batch: Batch, raw: Array) -> Scores:
+        """Return the scores of Poisson counts whose offset is the estimated baseline."""
+        assert isinstance(batch.rows, RiskRows)
+        law = self.law(batch.rows, batch.predictor(raw))
+        return Scores(batch.rows, batch.design, law.score, law.expected, np.zeros(len(batch.rows)))
+
     def scores(self, batch: Batch, raw: Array, about: Array | None = None) -> Scores:
         """Split each row's score residual (Lin and Wei, 1989) in two.
 
         The first part has the information. It is the martingale residual times the row, less the
-        mean of those at risk over its time. The second moves that mean to the time of its event.
+        mean of those at risk over its time. The second moves that mean to the time of its event,
+        and needs only one row for each cluster.
         """
         rows, design = batch.rows, batch.design
         assert isinstance(rows, RiskRows)
-        law, events = self.law(rows, batch.predictor(raw)), rows.weights * rows.y
-        means, columns = law.means(design), design.to_dense()
-        per_expected, per_event = 1 / law.expected.clip(1e-300), 1 / events.clip(1e-300)
-        parts = np.empty((design.width, 2, len(rows)))
+        law, size = self.law(rows, batch.predictor(raw)), len(rows)
+        units = np.arange(size) if rows.groups is None else rows.groups
+        members = np.full(units.max() + 1, -1)
+        members[units] = np.arange(size)
+        members = members[is_used := members >= 0]
+        parts, means = design.to_dense(len(members)), law.means(design)
+        per_expected, events = 1 / law.expected.clip(1e-300), rows.weights * rows.y
         for own in (slice(at, at + _BLOCK_COLUMNS) for at in range(0, len(parts), _BLOCK_COLUMNS)):
             centres = law.accrued(means[own]) * per_expected
-            np.subtract(columns[own], centres, out=parts[own, 0])
-            np.subtract(centres * rows.y, law.observed(means[own]) * per_event, out=parts[own, 1])
-        design = DesignMatrix.from_dense(parts.reshape(len(parts), -1))
-        score, information = np.append(law.score, events), np.append(law.expected, 0 * events)
-        return Scores(concatenate([rows] * 2), design, score, information, 0 * events)
+            parts[own, :size] -= centres
+            moves = centres * events - law.observed(means[own])
+            parts[own, size:] = [np.bincount(units, move)[is_used] for move in moves]
+        added = replace(rows.take(members), weights=(zeros := np.zeros(len(members))))
+        score, information = np.append(law.score, zeros + 1), np.append(law.expected, zeros)
+        design = DesignMatrix.from_dense(parts)
+        return Scores(concatenate([rows, added]), design, score, information, np.zeros(size))
 
 
 def steadied(expected: Array, seen: Array) -> Array:

@@ -88,7 +88,7 @@ class Scores(NamedTuple):
     """All that a sandwich needs from a chunk of rows, with their prior weights included.
 
     An outcome that informs several directions is split into uncorrelated parts. All the rows then
-    come once for each part.
+    come once for each part, but a part with no information may be totalled within clusters.
 
     Attributes
     ----------

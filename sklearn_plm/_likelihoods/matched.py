@@ -11,7 +11,7 @@ from sklearn_plm._likelihoods.binomial import Binomial
 from sklearn_plm._likelihoods.conditional import Conditional, Law, SetRows, relative
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
 from sklearn_plm._likelihoods.links import Link
-from sklearn_plm._numerics.clusters import ClusterTotals
+from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
@@ -80,8 +80,8 @@ class Sets(Law):
         """Where one row is drawn, H is diagonal less a square. Other sets go a few at a time."""
         rows, is_single = self.rows, self.counts == 1
         roots = np.sqrt(rows.weights) * is_single
-        means = ClusterTotals.of(rows.sets, [design], [roots * self.drawn]).cross_products()
-        gram = design.cross(design, roots**2 * self.drawn) - means
+        means = ClusterTotals.of(rows.sets, [design], [roots * self.drawn]).table()
+        gram = design.cross(design, roots**2 * self.drawn) - cross_products(means)
         several = np.flatnonzero(self.counts > 1)
         firsts = edges_of(rows.sets[several])[:-1]
         cuts = firsts[np.diff(firsts // _TILE_ROWS, prepend=-1) > 0]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,29 +12,25 @@ from scipy import sparse
 from sklearn_plm._compiled.jit import jit
 from sklearn_plm._compiled.runs import RUN, load, multiply_add, store
 from sklearn_plm._numerics.design_matrix import DesignMatrix
-from sklearn_plm._numerics.linalg import compress
+from sklearn_plm._numerics.linalg import compress, densely
 from sklearn_plm._typing import Array
 
 _MOST_UNMERGED = 10_000_000
-_DENSE_ROWS = 4096
+_DENSE_ROWS = 2048
 _MOST_DENSE_EXCESS = 8
+_FEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class ClusterTotals:
-    """The totals in parts, which add up.
+    """The totals of the first `count` codes, in `parts` that add up.
 
-    Attributes
-    ----------
-    dense : array
-        A row for each of the first codes. Chunks use it if it is not much larger than they are.
-    codes, totals : tuple of array, tuple of sparse array
-        The other chunks' clusters, beside a row for each of them.
+    A part is a slice of the codes beside an array, or some distinct codes beside a sparse one.
     """
 
-    dense: Array
-    codes: tuple[Array, ...] = ()
-    totals: tuple[sparse.csr_array, ...] = ()
+    count: int
+    width: int
+    parts: tuple[tuple[Any, Any], ...]
 
     @classmethod
     def of(
@@ -42,12 +39,14 @@ class ClusterTotals:
         """Total each of `blocks`, side by side, under its own `weights`."""
         count, width = int(groups.max(initial=-1)) + 1, sum(block.width for block in blocks)
         entries = len(groups) * sum(len(block.dense) + RUN * len(block.starts) for block in blocks)
-        if count * width <= _MOST_DENSE_EXCESS * entries:
-            flat, first = np.zeros(count * width + RUN), 0
+        lowest = int(groups.min(initial=count))
+        if (size := (count - lowest) * width) <= _MOST_DENSE_EXCESS * entries:
+            flat, first, places = np.zeros(size + RUN), 0, groups - lowest
             for block, own in zip(blocks, weights, strict=True):
-                _scatter(block.dense, block.starts, block.values, own, groups, width, flat[first:])
+                _scatter(block.dense, block.starts, block.values, own, places, width, flat[first:])
                 first += block.width
-            return cls(flat[:-RUN].reshape(count, width))
+            dense = flat[:size].reshape(count - lowest, width)
+            return cls(count, width, ((slice(lowest, count), dense),))
         order = np.argsort(groups, kind="stable")
         edges = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-2))
         parts = [
@@ -58,54 +57,52 @@ class ClusterTotals:
             for block, own in zip(blocks, weights, strict=True)
         ]
         whole = sparse.hstack(parts, format="csr") if len(parts) > 1 else parts[0]
-        return cls(np.empty((0, width)), (groups[order[edges[:-1]]],), (whole,))
+        return cls(count, width, ((groups[order[edges[:-1]]], whole),))
 
     def __add__(self, other: ClusterTotals) -> ClusterTotals:
-        short, dense = sorted([self.dense, other.dense], key=len)
-        if len(short) == len(dense):
-            dense = dense + short
-        elif len(short):
-            dense = np.vstack([dense[: len(short)] + short, dense[len(short) :]])
-        codes, totals = self.codes + other.codes, self.totals + other.totals
+        both = ClusterTotals(max(self.count, other.count), self.width, self.parts + other.parts)
         # Merging only when the entries have doubled keeps both time and memory linear.
-        if totals and sum(piece.nnz for piece in totals[1:]) > max(totals[0].nnz, _MOST_UNMERGED):
-            merged = _merged(codes, totals)
-            codes, totals = (np.arange(merged.shape[0]),), (merged,)
-        return ClusterTotals(dense, codes, totals)
+        first, *others = (totals.size for _, totals in both.parts)
+        if sum(others) < min(both.count * both.width, max(first, _MOST_UNMERGED)):
+            return both
+        table = both.table()
+        codes = np.arange(both.count) if sparse.issparse(table) else slice(0, both.count)
+        return ClusterTotals(both.count, both.width, ((codes, table),))
 
-    def table(self) -> sparse.csr_array:
-        """Return a row of totals for each code, up to the largest."""
-        if not self.codes:
-            return compress(self.dense)
-        return _merged(
-            (*self.codes, np.arange(len(self.dense))), (*self.totals, compress(self.dense))
-        )
+    def table(self) -> Any:
+        """Return a row of totals for each code, as an array unless most would be zero."""
+        codes, first = self.parts[0]
+        if len(self.parts) == 1 and isinstance(codes, slice) and len(first) == self.count:
+            return first
+        if self.count * self.width <= 2 * sum(totals.size for _, totals in self.parts):
+            table = np.zeros((self.count, self.width))
+            for codes, totals in self.parts:
+                table[codes] += densely(totals)
+            return table
+        owners = np.r_[tuple(codes for codes, _ in self.parts)].astype(np.int32)
+        places = owners, np.arange(len(owners), dtype=np.int32)
+        membership = sparse.csr_array((np.ones(len(owners)), places), (self.count, len(owners)))
+        each = [own if sparse.issparse(own) else compress(own) for _, own in self.parts]
+        return membership @ sparse.vstack(each, format="csr")
 
-    def cross_products(self) -> Array:
-        """Return those of the `table`."""
-        return cross_products(self.table()) if self.codes else self.dense.T @ self.dense
+
+def is_constant(values: Array, codes: Array, n_codes: int) -> bool:
+    """Say whether the rows of each code share one value. The first few often settle it."""
+    parts = slice(_FEW_ROWS), slice(None)
+    return not any(differs(values[part], codes[part], n_codes).any() for part in parts)
+
+
+def differs(values: Array, codes: Array, n_codes: int) -> Array:
+    """Flag the values that are not those of one chosen row with their code."""
+    shared = np.empty((n_codes, *values.shape[1:]), values.dtype)
+    shared[codes] = values
+    return shared[codes] != values
 
 
 def own_products(design: DesignMatrix, groups: Array, table: Array) -> Array:
     """Return the product of each row with its cluster's row of `table`."""
-    padded = np.pad(table, [(0, 0), (0, RUN)])
+    padded = np.hstack([table, np.zeros((len(table), RUN))])
     return _gather(design.dense, design.starts, design.values, groups, padded)
-
-
-def _merged(codes: Sequence[Array], totals: Sequence[sparse.csr_array]) -> sparse.csr_array:
-    cluster = np.concatenate(codes).astype(np.int32)
-    pieces = np.arange(len(cluster), dtype=np.int32)
-    membership = sparse.csr_array((np.ones(len(cluster)), (cluster, pieces)))
-    return membership @ sparse.vstack(totals, format="csr")
-
-
-def cross_products(totals: sparse.csr_array) -> Array:
-    """Return T'T, where T has a row of `totals` for each cluster."""
-    products = np.zeros((totals.shape[1], totals.shape[1]))
-    for start in range(0, totals.shape[0], _DENSE_ROWS):
-        dense = totals[start : start + _DENSE_ROWS].toarray()
-        products += dense.T @ dense
-    return products
 
 
 @dataclass(frozen=True)
@@ -120,12 +117,29 @@ class Strata:
         """The design's degrees of freedom, from the clusters that have rows in the fit."""
         return max(len(self.of_cluster) - len(self.sizes), 1)
 
-    def cross_products(self, totals: sparse.csr_array) -> Array:
-        """Return the variance of the grand total. A cluster that is not listed totals zero."""
-        own, spare = self.of_cluster[: totals.shape[0]], self.sizes - 1
-        scaled = sparse.diags_array(np.sqrt(self.sizes / spare)[own]) @ totals
-        means = sparse.csr_array((spare[own] ** -0.5, (own, np.arange(len(own))))) @ totals
-        return cross_products(scaled) - cross_products(means)
+
+def cross_products(
+    table: Any, amend: Callable[[slice, Array], None] | None = None, strata: Strata | None = None
+) -> Array:
+    """Return T'T for a `table` T, once `amend` has changed a copy of each slice of its rows.
+
+    With `strata`, return the variance of the grand total. A cluster with no row totals zero.
+    """
+    count, width = table.shape
+    products, sums = np.zeros((width, width)), np.zeros((len(strata.sizes) if strata else 0, width))
+    for start in range(0, count, _DENSE_ROWS):
+        own = slice(start, min(start + _DENSE_ROWS, count))
+        rows = np.array(densely(table[own]))
+        if amend:
+            amend(own, rows)
+        if strata:
+            codes = strata.of_cluster[own]
+            sizes, pointers = strata.sizes[codes], np.arange(len(codes) + 1)
+            members = (sizes - 1) ** -0.5, codes, pointers
+            sums += sparse.csc_array(members, (len(sums), len(codes))) @ rows
+            rows *= np.sqrt(sizes / (sizes - 1))[:, None]
+        products += rows.T @ rows
+    return products - sums.T @ sums
 
 
 @jit

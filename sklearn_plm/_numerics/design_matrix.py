@@ -133,16 +133,18 @@ class DesignMatrix:
         np.add(matrix, matrix.T, out=folded[:-SPARE, :-SPARE])
         return quadratic_forms(self.dense, self.starts, self.values, folded)
 
-    def to_dense(self) -> Array:
-        """Return D as an array of shape (width, n_rows)."""
-        if not self.n_sparse:
+    def to_dense(self, n_blank: int = 0) -> Array:
+        """Return D as an array of shape (width, n_rows), followed by some blank rows."""
+        if not (self.n_sparse or n_blank):
             return self.dense
-        n_dense, n_rows = self.dense.shape
-        columns = np.zeros((self.width + SPARE, n_rows))
-        columns[:n_dense] = self.dense
-        each_row = np.arange(n_rows)[:, None]
-        for starts, values in zip(self.starts, self.values, strict=True):
-            columns[starts[:, None] + n_dense + np.arange(RUN), each_row] += values
+        if not self.values.size:
+            return np.pad(self.dense, [(0, self.n_sparse), (0, n_blank)])
+        (n_dense, n_rows), length = self.dense.shape, self.dense.shape[1] + n_blank
+        firsts = (self.starts + np.intp(n_dense)) * length + np.arange(n_rows)
+        places = firsts + np.arange(RUN)[:, None, None] * length
+        entries, size = self.values.transpose(2, 0, 1).ravel(), (self.width + SPARE) * length
+        columns = np.bincount(places.ravel(), entries, size).reshape(-1, length)
+        columns[:n_dense, :n_rows] = self.dense
         return columns[: self.width]
 
     def to_sparse(self) -> sparse.csr_array:

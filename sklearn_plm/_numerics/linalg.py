@@ -1,6 +1,7 @@
 """Small dense linear algebra, calling LAPACK directly where numpy's checks would dominate."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -67,6 +68,11 @@ def compress(matrix: Array) -> sparse.csr_array:
     rows, columns = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
     pointers = np.searchsorted(rows, np.arange(len(matrix) + 1))
     return sparse.csr_array((matrix[rows, columns], columns, pointers), matrix.shape)
+
+
+def densely(matrix: Any) -> Array:
+    """Return a matrix that may be sparse as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def independent_factor(matrix: Array, floors: Array) -> tuple[Array, Array]:

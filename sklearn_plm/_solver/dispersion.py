@@ -5,7 +5,8 @@ It is a ratio of sums, which a few rows with tiny means cannot spoil as they do 
 
 from typing import NamedTuple
 
-from sklearn_plm._numerics.linalg import RIDGE
+from sklearn_plm._likelihoods.cox import Cox
+from sklearn_plm._numerics.linalg import RIDGE, positive_inverse
 from sklearn_plm._solver.coordinates import Coordinates
 from sklearn_plm._solver.meat import meat
 from sklearn_plm._solver.newton import Point
@@ -63,15 +64,21 @@ def dispersion_at(
     return dispersion_of(problem, moments, edf, dependence)
 
 
-def dependence_of(problem: Problem, coordinates: Coordinates, point: Point) -> float:
-    """Return how many rows count as one for the curves, if they depend on each other."""
-    if not (problem.sample.n_groups or problem.sample.has_stand_ins):
-        return 1.0
-    curves = slice(coordinates.n_rigid, None)
-    variance = coordinates.reduce(meat(problem, coordinates.raw(point.coef)))[curves, curves]
+def dependence_of(
+    problem: Problem, coordinates: Coordinates, point: Point, penalty: Array
+) -> float:
+    """Return how many rows count as one for the curves, at a fit under the `penalty`."""
+    likelihood, raw, gram = problem.likelihood, coordinates.raw(point.coef), point.expansion.gram
+    if isinstance(likelihood, Cox):  # its own scores are dense, and take several times as long
+        scores = problem.batches.map(likelihood.as_counts, raw).cached()
+        gram = coordinates.reduce(scores.sum(lambda s: s.design.cross(s.design, s.information)))
+    else:
+        scores = problem.batches.map(likelihood.scores, raw)
+    curves, inverse = slice(coordinates.n_rigid, None), positive_inverse(gram + penalty)
+    variance = coordinates.reduce(meat(problem.sample, scores, coordinates.expand(inverse)))
     _, weighted_squares, information, _ = point.expansion.moments
-    independent = point.expansion.gram[curves, curves].trace() * weighted_squares / information
-    ratio = variance.trace() / independent if independent > 0 else 1.0
+    independent = gram[curves, curves].trace() * weighted_squares / information
+    ratio = variance[curves, curves].trace() / independent if independent > 0 else 1.0
     if problem.sample.has_stand_ins and problem.is_scale_known:  # these do not have that scale
         ratio *= point.expansion.moments[0] / information
     return max(ratio, 1.0)

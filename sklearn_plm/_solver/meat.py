@@ -8,9 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_plm._likelihoods.likelihood import Scores
-from sklearn_plm._numerics.clusters import ClusterTotals
-from sklearn_plm._solver.problem import Problem
+from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
+from sklearn_plm._numerics.design_matrix import DesignMatrix
+from sklearn_plm._numerics.linalg import densely
+from sklearn_plm._numerics.partitions import Partitions
+from sklearn_plm._solver.sample import Sample
 from sklearn_plm._typing import Array
+
+# Of more clusters than this, the curves take too little from the residuals to be worth a sum.
+_MANY_CLUSTERS = 1000
 
 
 class ScoreSums(NamedTuple):
@@ -65,10 +71,30 @@ class ScoreSums(NamedTuple):
         return combine @ products @ combine.T
 
 
-def meat(problem: Problem, raw: Array) -> Array:
-    """Return the plain middle of the sandwich at `raw`."""
-    sums = problem.batches.map(problem.likelihood.scores, raw).sum(ScoreSums.of)
-    products = sums.products
-    if isinstance(products, ClusterTotals):
-        products = products.cross_products()
-    return sums.combined(products, problem.sample.influences)
+def meat(sample: Sample, scores: Partitions[Scores], inverse: Array) -> Array:
+    """Return the middle of the sandwich, for a fit that has the `inverse` information.
+
+    A curve can bend to a cluster and hide its residual. So each total is inflated by the leverage
+    of its cluster's mean row, which is CR2 if the covariates are constant within clusters.
+    """
+    sums, means = scores.sum(_sums, 0 < sample.n_groups <= _MANY_CLUSTERS)
+    if not sample.n_groups:
+        return sums.combined(sums.products, sample.influences)
+    totals = means and densely(means.table())
+
+    def inflate(own: slice, rows: Array) -> None:
+        weights, pulls = totals[own, 0].clip(1e-300), totals[own, 1:]
+        leverages = (pulls @ inverse * pulls).sum(1) / weights
+        rows[:, : len(inverse)] /= np.sqrt((1 - leverages).clip(1e-4))[:, None]
+
+    products = cross_products(sums.products.table(), inflate if means else None)
+    return sums.combined(products, sample.influences)
+
+
+def _sums(scores: Scores, has_means: bool) -> tuple[ScoreSums, Any]:
+    """Return the sums, and perhaps each cluster's information and its rows' total under that."""
+    rows, design, _, information, _ = scores
+    if rows.groups is None or not has_means:
+        return ScoreSums.of(scores), None
+    ones = DesignMatrix.from_dense(np.ones((1, len(rows))))
+    return ScoreSums.of(scores), ClusterTotals.of(rows.groups, [ones, design], [information] * 2)

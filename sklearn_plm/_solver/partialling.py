@@ -11,8 +11,12 @@ from itertools import accumulate, chain
 
 import numpy as np
 
+from sklearn_plm._numerics.clusters import is_constant
 from sklearn_plm._numerics.linalg import RIDGE, positive_solver
+from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._solver.penalised import PenalisedFit
+from sklearn_plm._solver.problem import Problem
+from sklearn_plm._terms.linear import LinearTerm
 from sklearn_plm._typing import Array
 
 # A linear column cannot be told from the smooths if they leave less than this share of its
@@ -103,9 +107,25 @@ def _linear_terms(fit: PenalisedFit) -> dict[tuple[tuple[int, ...], float], list
     curves = list(enumerate(zip(fit.coordinates.curves, bys, strict=True)))
     found: dict[tuple[tuple[int, ...], float], list[list[int]]] = {}
     first = 0
-    for term in layout.linear * count:
+    for term, n_values in zip(layout.linear * count, _n_values(fit.problem) * count, strict=True):
         slopes = range(first, first := first + len(term.names))
         hidden = [at for at, (curve, by) in curves if (by,) == term.keys or not curve.is_partialled]
         if kept := [slope for slope in slopes if slope not in fit.coordinates.dropped]:
-            found.setdefault((tuple(hidden), term.n_values), []).append(kept)
+            found.setdefault((tuple(hidden), n_values), []).append(kept)
     return found
+
+
+def _n_values(problem: Problem) -> list[float]:
+    """Count each term's independent values. One that is constant in clusters has one for each."""
+    linear, n_groups = problem.layout.linear, problem.sample.n_groups
+    if not n_groups:
+        return [term.n_values for term in linear]
+    varying = problem.sample.rows.sum(_varies, linear, n_groups)
+    return [np.inf if varies else n_groups for varies in varying]
+
+
+def _varies(rows: Rows, linear: tuple[LinearTerm, ...], n_groups: int) -> Array:
+    groups = rows.groups
+    assert groups is not None
+    each = ((rows.features[key] for key in term.keys) for term in linear)
+    return np.array([not all(is_constant(x, groups, n_groups) for x in own) for own in each])

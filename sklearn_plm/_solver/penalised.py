@@ -140,8 +140,9 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         tunes = (
             penalties.each and error > _SETTLED and n_iter <= _MOST_TUNINGS and not is_retreating
         )
-        if tunes and (n_iter == 1 or not start.rough):  # a warm start is near enough
-            dependence = dependence_of(problem, coordinates, point)
+        # A warm start is near enough for the dependence.
+        if tunes and problem.sample.is_dependent and (n_iter == 1 or not start.rough):
+            dependence = dependence_of(problem, coordinates, point, penalties.matrix(smoothing))
         dispersion = dispersion_at(problem, coordinates, point, edf, dependence)
         if tunes:
             model = WorkingModel.at(problem, coordinates, point, firth, dispersion.of_sample, edf)

@@ -80,9 +80,14 @@ class Sample:
         return not self.keeps_scale and self.largest_weight > 1 + 1e-9
 
     @property
+    def is_dependent(self) -> bool:
+        """Whether rows share a cluster, or the model that gave their stand-ins."""
+        return bool(self.n_groups) or self.has_stand_ins
+
+    @property
     def is_complex(self) -> bool:
         """Whether the rows are anything but a simple random sample."""
-        return self.is_uneven or bool(self.n_groups) or self.has_stand_ins
+        return self.is_uneven or self.is_dependent
 
     @property
     def design_dof(self) -> float:

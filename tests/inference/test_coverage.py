@@ -132,3 +132,19 @@ def test_uneven_clusters_show_no_effect_of_what_is_constant_in_each(rng, assert_
         found.append([*model.wald_test().pvalue, *model.smooth_table().pvalue])
     for pvalues in np.transpose(found):
         assert_level(pvalues < 0.05, may_be_lower=True)
+
+
+def test_few_clusters_are_not_interpolated_by_a_curve_of_their_own_covariate(rng):
+    found = []
+    for _ in range(150):
+        groups = np.repeat(np.arange(30), np.ceil(rng.lognormal(2.5, 1.2, 30)).astype(int))
+        rows = pd.DataFrame(rng.normal(size=(30, 3))[groups], columns=[*"abc"])
+        rows["v"] = rng.random(30)[groups]
+        rows["a"] += np.sin(6 * rows.v)
+        y = rng.normal(rng.normal(size=30)[groups])
+        model = Regressor("a + b + c + s(v)").fit(rows, y, groups=groups)
+        found.append([model.coef_[0], model.coef_table().se["a"], model.smooth_table().edf.item()])
+    slopes, errors, edfs = np.transpose(found)
+    assert np.isfinite(errors).all()
+    assert abs(slopes).max() < 1.5
+    assert edfs.mean() < 3

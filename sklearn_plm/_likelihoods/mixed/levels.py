@@ -148,11 +148,6 @@ class Levels:
         return [slice(first, first + count) for first in range(0, len(self), count)]
 
 
-def densely(matrix: Any) -> Array:
-    """Return a product of totals as an array."""
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
 def whitening(matrices: Array) -> Array:
     """Return a triangular R with R'MR = I, for each M along the last axis.
 

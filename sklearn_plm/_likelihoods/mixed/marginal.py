@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_plm._likelihoods.mixed.levels import Levels, densely, times, whitening
+from sklearn_plm._likelihoods.mixed.levels import Levels, times, whitening
 from sklearn_plm._likelihoods.mixed.quadrature import Integrand, Posterior, integrate
 from sklearn_plm._numerics.design_matrix import DesignMatrix
-from sklearn_plm._numerics.linalg import inverse_from, log_determinant, positive_factor
+from sklearn_plm._numerics.linalg import densely, inverse_from, log_determinant, positive_factor
 from sklearn_plm._typing import Array
 
 

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_plm._likelihoods.mixed.levels import densely
 from sklearn_plm._likelihoods.mixed.marginal import Marginal
-from sklearn_plm._numerics.linalg import positive_inverse
+from sklearn_plm._numerics.linalg import densely, positive_inverse
 from sklearn_plm._typing import Array
 
 # Far from the maximum the observed information can vanish. Each correction leaves this share.
