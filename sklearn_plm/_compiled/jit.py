@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import numba
 from numba.extending import register_jitable
 
+from sklearn_plm._typing import Array
+
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
@@ -13,6 +15,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
+    "no_cfunc_wrapper": True,
 }
 INLINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "forceinline": True}
 
@@ -29,6 +32,18 @@ def jit(kernel: Kernel) -> Kernel:
         return numba.njit(**_OPTIONS)(kernel)
 
 
+def subroutine(function: Kernel) -> Kernel:
+    """Compile `function` as a part of its callers, which spares it a wrapper for Python."""
+    return register_jitable(**_OPTIONS)(function)
+
+
 def inlined(function: Kernel) -> Kernel:
     """Let kernels call `function` on numbers. It stays plain Python, for use on arrays."""
     return register_jitable(**INLINE_OPTIONS)(function)
+
+
+def read_only(values: Array) -> Array:
+    """Return a view that cannot be written to. A kernel would be compiled once for each kind."""
+    view = values.view()
+    view.setflags(write=False)
+    return view

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.jit import jit, subroutine
 from sklearn_plm._compiled.runs import RUN, TILE, load, multiply_add, store
 from sklearn_plm._typing import Array
 
@@ -35,74 +35,54 @@ def multiply(dense: Array, starts: Array, values: Array, coef: Array, out: Array
 
 @jit
 def normal_equations(
-    dense: Array, starts: Array, values: Array, width: int, weights: Array, columns: Array
+    dense: Array,
+    starts: Array,
+    values: Array,
+    width: int,
+    weights: Array,
+    columns: Array,
+    has_gram: bool,
 ) -> Array:
-    """Return the Gram matrix, with the products of `columns` as further rows."""
-    (n_dense, n_rows), n_left = dense.shape, len(dense) + len(columns)
-    n_sparse = width - n_dense
-    top, half = np.zeros((n_left, width + SPARE)), np.zeros((n_sparse + SPARE, n_sparse + SPARE))
-    by_start, squares = np.zeros((n_sparse, n_left, RUN)), np.zeros((n_sparse, RUN, RUN))
+    """Return ``columns @ D``. If it `has_gram`, that under the `weights` comes first."""
+    n_dense, n_rows = dense.shape
+    n_sparse, n_gram, n_weighed = width - n_dense, width * has_gram, n_dense * has_gram
+    n_left, n_squared = n_weighed + len(columns), n_sparse * has_gram
+    top, half = np.zeros((n_left, width + SPARE)), np.zeros((n_squared + SPARE, n_squared + SPARE))
+    by_start, squares = np.zeros((n_sparse, n_left, RUN)), np.zeros((n_squared, RUN, RUN))
     for first in range(0, n_rows, TILE):
         size = min(TILE, n_rows - first)
         left = np.empty((n_left, size))
-        _weigh(dense, weights, first, left)
+        for j in range(n_weighed):
+            for i in range(size):
+                left[j, i] = dense[j, np.uint64(first + i)] * weights[np.uint64(first + i)]
         for j in range(len(columns)):
             for i in range(size):
-                left[n_dense + j, i] = columns[j, np.uint64(first + i)]
-        _add_dense_by_dense(left, dense, first, True, top)
+                left[n_weighed + j, i] = columns[j, np.uint64(first + i)]
+        _add_dense_by_dense(left, dense, first, has_gram, top)
         _add_dense_by_sparse(left, starts, values, first, by_start)
-        _add_runs_squared(starts, values, first, size, weights, squares)
-        add_sparse_by_sparse(starts, values, starts, values, first, size, weights, True, half)
-    _spread_runs(by_start, top, n_dense)
+        if has_gram:
+            _add_runs_squared(starts, values, first, size, weights, squares)
+            add_sparse_by_sparse(starts, values, starts, values, first, size, weights, True, half)
     for start in range(n_sparse):
-        for j in range(RUN):
-            for k in range(RUN):
+        for k in range(RUN):
+            for j in range(n_left):
+                top[j, n_dense + start + k] += by_start[start, j, k]
+            for j in range(RUN * has_gram):
                 half[start + j, start + k] += 0.5 * squares[start, j, k]
 
-    result = np.empty((width + len(columns), width))
+    result = np.empty((n_gram + len(columns), width))
     for k in range(width):
-        for j in range(k if k < n_dense else 0, n_dense):
+        for j in range(k if k < n_dense else 0, n_weighed):
             result[j, k] = result[k, j] = top[j, k]
         for j in range(len(columns)):
-            result[width + j, k] = top[n_dense + j, k]
-    for j in range(n_sparse):
-        for k in range(n_sparse):
+            result[n_gram + j, k] = top[n_weighed + j, k]
+    for j in range(n_squared):
+        for k in range(n_squared):
             result[n_dense + j, n_dense + k] = half[j, k] + half[k, j]
     return result
 
 
-@jit
-def project(
-    dense: Array, starts: Array, values: Array, width: int, columns: Array, weights: Array
-) -> Array:
-    """Return ``columns * weights @ D``, followed by `SPARE` columns."""
-    result = np.zeros((len(columns), width + SPARE))
-    by_start = np.zeros((width - len(dense), len(columns), RUN))
-    for first in range(0, len(weights), TILE):
-        left = np.empty((len(columns), min(TILE, len(weights) - first)))
-        _weigh(columns, weights, first, left)
-        _add_dense_by_dense(left, dense, first, False, result)
-        _add_dense_by_sparse(left, starts, values, first, by_start)
-    _spread_runs(by_start, result, len(dense))
-    return result
-
-
-@jit
-def add_totals(starts: Array, values: Array, weights: Array, out: Array) -> None:
-    """Add the sparse columns' totals under `weights` to `out`."""
-    by_start, columns = np.zeros((len(out) - SPARE, 1, RUN)), weights.reshape(1, len(weights))
-    _add_dense_by_sparse(columns, starts, values, 0, by_start)
-    _spread_runs(by_start, out.reshape(1, len(out)), 0)
-
-
-@jit
-def _weigh(columns: Array, weights: Array, first_row: int, tile: Array) -> None:
-    for j in range(len(columns)):
-        for i in range(tile.shape[1]):
-            tile[j, i] = columns[j, np.uint64(first_row + i)] * weights[np.uint64(first_row + i)]
-
-
-@jit
+@subroutine
 def _add_dense_by_dense(left: Array, right: Array, first_row: int, half: bool, out: Array) -> None:
     """Sum two by two, and with `half` only the lower triangle. BLAS is slow on so few rows."""
     for j in range(0, len(left), 2):
@@ -122,7 +102,7 @@ def _add_dense_by_dense(left: Array, right: Array, first_row: int, half: bool, o
             out[next_j, next_k] += d * (next_j > j and next_k > k)
 
 
-@jit
+@subroutine
 def _add_dense_by_sparse(
     dense: Array, starts: Array, values: Array, first_row: int, by_start: Array
 ) -> None:
@@ -142,15 +122,7 @@ def _add_dense_by_sparse(
                 at += RUN
 
 
-@jit
-def _spread_runs(by_start: Array, out: Array, first_column: int) -> None:
-    for start in range(len(by_start)):
-        for j in range(len(out)):
-            for entry in range(RUN):
-                out[j, first_column + start + entry] += by_start[start, j, entry]
-
-
-@jit
+@subroutine
 def _add_runs_squared(
     starts: Array, values: Array, first_row: int, count: int, weights: Array, by_start: Array
 ) -> None:

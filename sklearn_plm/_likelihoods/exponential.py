@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.jit import jit, read_only
 from sklearn_plm._likelihoods.likelihood import (
     SLIGHT_LEVERAGE,
     STILL,
@@ -177,7 +177,8 @@ class ExponentialFamily(Likelihood):
     def working(self, predictor: Array, y: Array, prior_weights: Array) -> Working:
         """Linearise the likelihood at `predictor`."""
         columns = np.empty((4, len(y)))
-        y, prior_weights = map(np.ascontiguousarray, (y, prior_weights))  # or no vector code
+        # Contiguous, or there is no vector code.
+        y, prior_weights = (read_only(np.ascontiguousarray(each)) for each in (y, prior_weights))
         is_canonical = self.link_name == self.canonical_link
         linearise = _lineariser(self.name, self.link_name, is_canonical, *self.formulas)
         loss = linearise(predictor, y, prior_weights, self.shape, columns, moments := np.empty(4))

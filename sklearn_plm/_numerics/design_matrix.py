@@ -10,14 +10,15 @@ from scipy import sparse
 from sklearn_plm._compiled.products import (
     SPARE,
     add_sparse_by_sparse,
-    add_totals,
     multiply,
     normal_equations,
-    project,
     quadratic_forms,
 )
 from sklearn_plm._compiled.runs import RUN
 from sklearn_plm._typing import Array
+
+
+_NO_WEIGHTS = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -97,34 +98,38 @@ class DesignMatrix:
 
     def project(self, columns: Array) -> Array:
         """Return ``columns @ D`` for an array of shape (n_columns, n_rows)."""
-        return self._project(np.ascontiguousarray(columns, float), np.ones(columns.shape[1]))
+        columns, parts = (
+            np.ascontiguousarray(columns, float),
+            (self.dense, self.starts, self.values),
+        )
+        return normal_equations(*parts, self.width, _NO_WEIGHTS, columns, False)
 
     def sparse_totals(self, weights: Array) -> Array:
         """Return ``weights @ D`` for the sparse columns, and zero for the dense ones."""
-        totals = np.zeros(self.width + SPARE)
-        add_totals(self.starts, self.values, np.array(weights, float), totals[len(self.dense) :])
-        return totals[:-SPARE]
+        (totals,) = self._sparse_part.project(np.array([weights]))
+        return np.concatenate([np.zeros(len(self.dense)), totals])
 
-    def _project(self, columns: Array, weights: Array) -> Array:
-        sums = project(self.dense, self.starts, self.values, self.width, columns, weights)
-        return sums[:, :-SPARE]
+    @property
+    def _sparse_part(self) -> DesignMatrix:
+        return DesignMatrix(self.dense[:0], self.starts, self.values, self.n_sparse)
 
     def normal_equations(self, weights: Array, columns: Array) -> tuple[Array, Array]:
         """Return ``D' diag(weights) D``, and ``columns @ D`` from the same sweep over the rows."""
-        sums = normal_equations(self.dense, self.starts, self.values, self.width, weights, columns)
-        return sums[: self.width], sums[self.width :]
+        width = self.width
+        sums = normal_equations(self.dense, self.starts, self.values, width, weights, columns, True)
+        return sums[:width], sums[width:]
 
     def cross(self, other: DesignMatrix, weights: Array) -> Array:
         """Return ``D' diag(weights) E``, where E is `other`, which may be this block."""
         if other is self:
             return self.normal_equations(weights, np.empty((0, len(weights))))[0]
-        left = self._project(other.dense, weights).T
+        left = self.project(other.dense * weights).T
         if not other.n_sparse:
             return left
         sums = np.zeros((self.n_sparse + SPARE, other.n_sparse + SPARE))
         runs, rows = (self.starts, self.values, other.starts, other.values), (0, len(weights))
         add_sparse_by_sparse(*runs, *rows, weights, False, sums)
-        top = other._project(self.dense, weights)[:, len(other.dense) :]
+        top = other._sparse_part.project(self.dense * weights)
         return np.hstack([left, np.vstack([top, sums[:-SPARE, :-SPARE]])])
 
     def quadratic_form(self, matrix: Array) -> Array:

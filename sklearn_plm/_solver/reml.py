@@ -8,7 +8,7 @@ freedom.
 
 import numpy as np
 
-from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.jit import jit, subroutine
 from sklearn_plm._compiled.lapack import factorise, invert_factored
 from sklearn_plm._typing import Array
 
@@ -78,7 +78,7 @@ def maximise_reml(
     return coef
 
 
-@jit
+@subroutine
 def _invert(
     gram: Array,
     ridge: float,
@@ -108,7 +108,7 @@ def _invert(
     return value
 
 
-@jit
+@subroutine
 def _fit(
     inverse: Array,
     moments: Array,
@@ -136,7 +136,7 @@ def _fit(
     return value
 
 
-@jit
+@subroutine
 def _propose(
     inverse: Array,
     penalty: Array,

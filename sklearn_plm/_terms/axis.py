@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import BSpline
 
-from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.jit import jit, read_only
 from sklearn_plm._compiled.runs import RUN, TILE, load, multiply_add, store
 from sklearn_plm._typing import Array
 
@@ -58,7 +58,8 @@ class Axis:
         x = x.astype(float, copy=False)
         if self.cyclic:
             x = self.origin + (x - self.origin) % self.span
-        _evaluate(x, self.origin, self.span, self.breaks, self.table, first_column, starts, values)
+        cells = read_only(self.breaks), read_only(self.table)
+        _evaluate(read_only(x), self.origin, self.span, *cells, first_column, starts, values)
 
     def runs(self, x: Array) -> tuple[Array, Array]:
         """Return the B-splines at `x` as starts and values."""
