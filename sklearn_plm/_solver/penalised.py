@@ -26,7 +26,6 @@ from sklearn_plm._solver.start import Rough, Start, start_of
 from sklearn_plm._solver.thinning import thinned
 from sklearn_plm._solver.tuning import tune
 from sklearn_plm._solver.variances import revise
-from sklearn_plm._terms.ranked import SHRINKAGE
 from sklearn_plm._typing import Array
 
 # The search for smoothing starts afresh after a step of more than this reach.
@@ -146,8 +145,7 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         dispersion = dispersion_at(problem, coordinates, point, edf, dependence)
         if tunes:
             model = WorkingModel.at(problem, coordinates, point, firth, dispersion.of_sample, edf)
-            is_warm = reach < _FAR or problem.criterion == SHRINKAGE
-            trusted, smoothing = smoothing, tune(model, penalties, smoothing if is_warm else None)
+            trusted, smoothing = smoothing, tune(model, penalties, smoothing, reach < _FAR)
         objective = Objective.at(point, penalties, smoothing, dispersion)
         if problem.reduces_bias and (firth or _is_within_bias(objective, point)):
             firth = firth_at(

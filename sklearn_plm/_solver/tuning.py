@@ -10,7 +10,7 @@ import numpy as np
 from sklearn_plm._solver.criteria import CRITERIA, WorkingModel
 from sklearn_plm._solver.penalties import Penalties, Smoothing
 from sklearn_plm._solver.pooling import pooled_reml
-from sklearn_plm._terms.ranked import SHRINKAGE
+from sklearn_plm._solver.priors import Prior
 from sklearn_plm._terms.term import Penalty
 from sklearn_plm._typing import Array
 
@@ -19,11 +19,14 @@ _TOLERANCE = 0.002  # in the criterion, a deviance
 Rung = tuple[int, ...]
 
 
-def tune(model: WorkingModel, penalties: Penalties, start: Smoothing | None) -> Smoothing:
-    """Choose the parameters that the user did not fix: near `start`, or afresh if that is None."""
-    smoothing, criterion = list(start or penalties.initial), model.problem.criterion
-    if criterion == SHRINKAGE:
+def tune(
+    model: WorkingModel, penalties: Penalties, smoothing: Smoothing, is_near: bool
+) -> Smoothing:
+    """Choose the parameters that the user did not fix, afresh unless `smoothing` `is_near`."""
+    if isinstance(penalties.each[0], Prior):
         return pooled_reml(model, penalties, smoothing)
+    criterion = model.problem.criterion
+    smoothing = list(smoothing if is_near else penalties.initial)
     if criterion == "reml" and all(type(p) is Penalty and p.given is None for p in penalties.each):
         # These have derivatives, so Newton's method can move them all at once.
         first, log_weights = model.coordinates.n_rigid, np.log(np.concatenate(smoothing))
@@ -46,7 +49,7 @@ def tune(model: WorkingModel, penalties: Penalties, start: Smoothing | None) -> 
             smoothing[index] = search(
                 lambda parameters: judge(penalty.matrix(parameters)),  # noqa: B023
                 penalty.ladders(penalties.limits[index]),
-                start and start[index],  # type: ignore[arg-type]
+                smoothing[index] if is_near else None,
             )
             matrix[span, span] = penalty.matrix(smoothing[index])
     return smoothing
