@@ -11,8 +11,8 @@ from sklearn_plm._checks.examination import Members
 from sklearn_plm._checks.findings import PROPORTIONAL_ODDS
 from sklearn_plm._checks.sample.bins import Bins
 from sklearn_plm._checks.sample.stages import trends
-from sklearn_plm._checks.scores.features import Features
-from sklearn_plm._checks.scores.totals import Evidence
+from sklearn_plm._checks.scores.features import FeatureTables
+from sklearn_plm._checks.scores.totals import RawScores
 from sklearn_plm._numerics.linalg import solve
 from sklearn_plm._typing import Array
 
@@ -29,7 +29,7 @@ class Shapes:
     grids : mapping of str to array
         Values or levels of each variable.
     tables, factors : mapping of str to array
-        Those of `Features`, on the grids.
+        Those of `FeatureTables`, on the grids.
     coefs : mapping of tuple of str to array
         By each block's variables.
     classes : mapping of tuple of str to object
@@ -56,14 +56,14 @@ class Shapes:
         return first.T @ coef.reshape(len(first), len(second)) @ second
 
 
-def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
+def find_causes(raw_scores: RawScores, level: float) -> dict[str, str]:
     """Look for two faults that would otherwise be blamed on the link, for `Findings.causes`.
 
     A model with a design absorbs what a wrong link or an interaction does along one smoothed
     covariate, so any waves that remain there are finer than its basis. One with no design is
     miscalibrated if a function of its own predictions explains its residuals.
     """
-    pilot, rows = evidence.pilot, evidence.pilot.rows
+    pilot, rows = raw_scores.pilot, raw_scores.pilot.rows
     if pilot.design.block.width:
         n_units = pilot.examination.n_groups or pilot.n_cases
         count = int(np.clip(n_units // _CASES_PER_WAVE, 1, _MOST_WAVES))
@@ -79,24 +79,24 @@ def find_causes(evidence: Evidence, level: float) -> dict[str, str]:
         )
     if not tables:
         return {}
-    own = evidence.residuals.means
-    residuals = replace(evidence.residuals, tested=(own.start, len(own), len(own)))
-    pivot = Evidence.of(pilot, Features(tables, {}), residuals)
+    own = raw_scores.residuals.means
+    residuals = replace(raw_scores.residuals, tested=(own.start, len(own), len(own)))
+    pivot = RawScores.of(pilot, FeatureTables(tables, {}), residuals)
     adjusted = Choices.make(pivot, Selection("A1", 0.0, pilot.n_cases)).adjusted
     return {name: cause for name, p in zip(tables, adjusted, strict=True) if p <= level}
 
 
-def estimate_shapes(evidence: Evidence) -> Shapes:
+def estimate_shapes(raw_scores: RawScores) -> Shapes:
     """Take one scoring step along each block's features: a series estimate of what is missing."""
-    pilot, features = evidence.pilot, evidence.features
+    pilot, features = raw_scores.pilot, raw_scores.features
     grids = {name: grid_of(bins) for name, bins in pilot.bins.items()}
     law, coefs, classes = pilot.examination.classes, {}, {}
     surfaces: dict[Members, Array] = {}
-    for members, steps, gains in _steps(evidence, evidence.residuals.means):
+    for members, steps, gains in _steps(raw_scores, raw_scores.residuals.means):
         coefs[members] = steps[worst := gains.argmax()]
         if law and law.predictor_labels:
             classes[members] = law.predictor_labels[worst]
-    if law and (across := evidence.across_cuts):
+    if law and (across := raw_scores.across_cuts):
         grids[PROPORTIONAL_ODDS] = np.array(law.reported_constants()[0], object)
         changes = trends(law) - trends(law).mean(1, keepdims=True)
         for (name,), steps, _ in _steps(across, range(1, 1 + len(changes))):
@@ -114,12 +114,12 @@ def estimate_shapes(evidence: Evidence) -> Shapes:
     )
 
 
-def _steps(evidence: Evidence, functions: range) -> Iterator[tuple[Members, Array, Array]]:
+def _steps(raw_scores: RawScores, functions: range) -> Iterator[tuple[Members, Array, Array]]:
     """Yield each block, with a step along each of some `functions`, and what that gains."""
-    pilot, features, slopes = evidence.pilot, evidence.features, evidence.residuals.slopes
+    pilot, features, slopes = raw_scores.pilot, raw_scores.features, raw_scores.residuals.slopes
     ratios = np.ones((1, 1)) if functions == range(1) else slopes[functions] / slopes[0]
     information = pilot.rows.weights * slopes[0] * ratios**2
-    for members, sums in zip(features.blocks, evidence.totals.blocks, strict=True):
+    for members, sums in zip(features.blocks, raw_scores.totals.blocks, strict=True):
         columns, steps = features.columns(members, pilot.rows), sums[functions]
         for step, own in zip(steps, information, strict=True):
             gram = columns * own @ columns.T

@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 from sklearn_plm._typing import Array
 
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -20,7 +20,7 @@ _OPTIONS: dict[str, Any] = {
 INLINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "forceinline": True}
 
 
-def jit(kernel: Kernel) -> Kernel:
+def jit(kernel: Function) -> Function:
     """Compile `kernel` on first use, and cache the result on disk where that is allowed.
 
     Kernels are serial and release the GIL, so callers can spread them over threads. Kernels that
@@ -32,12 +32,12 @@ def jit(kernel: Kernel) -> Kernel:
         return numba.njit(**_OPTIONS)(kernel)
 
 
-def subroutine(function: Kernel) -> Kernel:
+def subroutine(function: Function) -> Function:
     """Compile `function` as a part of its callers, which spares it a wrapper for Python."""
     return register_jitable(**_OPTIONS)(function)
 
 
-def inlined(function: Kernel) -> Kernel:
+def inlined(function: Function) -> Function:
     """Let kernels call `function` on numbers. It stays plain Python, for use on arrays."""
     return register_jitable(**INLINE_OPTIONS)(function)
 

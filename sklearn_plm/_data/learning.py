@@ -145,9 +145,8 @@ def learn(
     labels, n_events, is_ordered = _learn_classes(classes, parts)
     groups = _learn_groups([part.groups for part in parts if part.groups])
     pairs = {name: pair_of([part.few_values[name] for part in parts]) for name in first.kinds}
-    index = None if groups is None else pd.Index(groups, dtype=groups.dtype)
     return Learned(
-        rows=evaluated.map(_encode, list(factors.values()), labels, index, has_copies).cached(),
+        rows=evaluated.map(_encode, list(factors.values()), labels, groups, has_copies).cached(),
         factors=factors,
         contrasts=contrasts,
         spreads={key: Spread.merge([part.spreads[key] for part in parts]) for key in spread_keys},
@@ -307,7 +306,7 @@ def _encode(
     evaluated: _Evaluated,
     factors: Sequence[Factor],
     classes: Array | None,
-    groups: pd.Index | None,
+    groups: Array | None,
     has_copies: bool,
 ) -> Rows:
     chunk, values = evaluated
@@ -317,7 +316,7 @@ def _encode(
     if groups is not None and chunk.groups is not None:
         codes, present = pd.factorize(chunk.groups.values)
         labels = _identifiers(chunk.groups._replace(values=present)).astype(groups.dtype)
-        codes = groups.get_indexer(pd.Index(labels, dtype=groups.dtype))[codes]
+        codes = groups.searchsorted(labels)[codes]
     return Rows(
         {f.key: f.encode(values[f.key]) if chunk.size else f.empty() for f in factors},
         y,

@@ -33,7 +33,7 @@ from sklearn_plm._estimators.settings import (
 from sklearn_plm._estimators.state import FittedState, far_outside, warn_of_extrapolation
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._inference.fit import Fit
-from sklearn_plm._inference.means import Averager, Block
+from sklearn_plm._inference.means import Averager, Contribution
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm._numerics.partitions import InMemory, Partitions
 from sklearn_plm._reports.comparisons import SCALES, Comparer, Estimates
@@ -139,18 +139,18 @@ class Scenarios:
         moved = {f.key for f in _settable(encoder) if self.columns.keys() & f.columns}
         features = encode(encoder, (self.still.keys | self.varying.keys) - moved, chunk.columns)
 
-        def varying() -> Iterator[Block]:
+        def varying() -> Iterator[Contribution]:
             for setting in range(self.count):
                 index = np.full(size, setting)
                 columns = {name: column.take(index) for name, column in self.columns.items()}
                 own = {key: values[index] for key, values in self.fixed.items()}
                 own |= encode(encoder, moved - own.keys(), {**chunk.columns, **columns})
-                yield Block.of(fit, self.varying, features | own, size)
+                yield Contribution.of(fit, self.varying, features | own, size)
 
         averager = Averager(fit, size, chunk.weights, groups)
         totals = averager.means(
-            Block.of(fit, self.still, features, size),
-            Block.of(fit, self.uniform, self.fixed, self.count),
+            Contribution.of(fit, self.still, features, size),
+            Contribution.of(fit, self.uniform, self.fixed, self.count),
             varying() if self.varying.keys else None,
         )
         weights = averager.sums(averager.weigh(np.ones((1, size))))[:, 0]

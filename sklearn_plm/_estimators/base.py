@@ -11,7 +11,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
@@ -50,7 +49,6 @@ from sklearn_plm._terms.layout import Layout
 from sklearn_plm._terms.smooth import Backend
 from sklearn_plm._terms.spline import SplineBackend
 from sklearn_plm._typing import Array
-from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
 
 class BaseModel(Estimator, ABC):
@@ -102,47 +100,30 @@ class BaseModel(Estimator, ABC):
         """
         self._check_parameters(groups if strata is None else strata)
         inputs = Inputs(read_table(X, self.namespace), y, sample_weight, groups)
-        survey = None
         if strata is not None:
             survey = Survey.read(inputs.table, groups, strata, self.weight_type == "frequency")
-            inputs = replace(inputs, groups=survey.groups)
+            inputs = replace(inputs, groups=survey.groups, survey=survey)
         with single_threaded_blas():
             recipe = surveyed(inputs, self._recipe(inputs.table), self._fewest_smoothed)
             if gaps := self._gaps(inputs, recipe):
                 tables = gaps.completed(self.n_imputations, self._settled)
                 inputs = replace(inputs, table=next(tables))
             prepared = self._reweighted(prepare(inputs, recipe), recipe)
-            if prepared.likelihood:
-                recipe = replace(recipe, likelihood=prepared.likelihood)
+            recipe = replace(recipe, likelihood=prepared.likelihood or recipe.likelihood)
             recipe = self._settled(recipe, prepared)
-            sample, facts = self._weigh(inputs, recipe, prepared)
-            if survey and (used := prepared.learned.groups) is not None:
-                design = survey.strata_of(used)
-                sample = replace(sample, strata=design)
-                facts = replace(facts, n_strata=len(design.sizes))
-            layout = build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
-            fit = with_neutral_guesses(self._estimate(sample, layout, facts, recipe))
+            fit, facts = self._fit_rows(inputs, recipe, prepared)
             derived = self._derive(fit, prepared, recipe)
-        # The rows may contradict the model's variance.
-        if fit.support and facts.cov_type == "model" and not layout.random:
-            facts = replace(facts, cov_type="sandwich")
-        if gaps:
-            others = (replace(inputs, table=table) for table in tables)
-            fit = self._pooled(fit, others, recipe, prepared.learned)
-            facts = gaps.described(facts, prepared.learned.classes, self.n_imputations)
-        _warn_of_trouble(fit, facts)
+            if gaps:
+                others = (replace(inputs, table=table) for table in tables)
+                fit = self._pooled(fit, others, recipe, prepared.learned)
+                facts = gaps.described(facts, prepared.learned.classes, self.n_imputations)
+        for message, category in advice.troubles(fit, facts):
+            warnings.warn(message, category, stacklevel=2)
 
-        learned, table = prepared.learned, inputs.table
-        self._start_afresh(table.names, table.is_named)
-        encoder = self._encoder(table, learned, [factor.key for factor in recipe.terms.factors])
-        encoder = replace(encoder, fills=recipe.fills)
-        if propensity := prepared.propensity:
-            keys = [key for term in propensity.layout.terms for key in term.keys]
-            reader = self._encoder(table, learned, [*keys, *propensity.layout.offsets])
-            propensity = replace(propensity, encoder=reader)
-        self._state = FittedState(encoder, fit, facts, learned.digests, learned.pairs, propensity)
+        self._start_afresh(inputs.table.names, inputs.table.is_named)
+        self._state = self._state_of(inputs.table, recipe, prepared, fit, facts)
         self.__dict__.update(derived)
-        self._publish(fit, learned.classes)
+        self._publish(fit, prepared.learned.classes)
         return self
 
     @property
@@ -273,17 +254,43 @@ class BaseModel(Estimator, ABC):
         check_supported(inputs, recipe, self.weight_type)
         return Gaps.find(inputs, recipe, others, has_outcome)
 
+    def _fit_rows(
+        self, inputs: Inputs, recipe: Recipe, prepared: Prepared, layout: Layout | None = None
+    ) -> tuple[Fit, Facts]:
+        """Estimate the model on one table with no gaps, with its own columns unless given some."""
+        sample, facts = self._weigh(inputs, recipe, prepared)
+        if inputs.survey and (used := prepared.learned.groups) is not None:
+            strata = inputs.survey.strata_of(used)
+            sample = replace(sample, strata=strata)
+            facts = replace(facts, n_strata=len(strata.sizes))
+        layout = layout or build_layout(recipe.terms, prepared.learned, recipe.backend, sample.n)
+        fit = with_neutral_guesses(self._estimate(sample, layout, facts, recipe))
+        # The rows may contradict the model's variance.
+        if fit.support and facts.cov_type == "model" and not layout.random:
+            facts = replace(facts, cov_type="sandwich")
+        return fit, facts
+
     def _pooled(
         self, first: Fit, others: Iterable[Inputs], recipe: Recipe, learned: Learned
     ) -> Fit:
         """Fit the other completed tables with the columns of the `first` fit, and pool them all."""
         fits, layout, known = [first], fixed(first.layout), list(learned.factors.values())
-        with single_threaded_blas():
-            for inputs in others:
-                prepared = prepare(inputs, recipe, known, with_spreads=False)
-                sample, facts = self._weigh(inputs, recipe, prepared)
-                fits.append(with_neutral_guesses(self._estimate(sample, layout, facts, recipe)))
+        for inputs in others:
+            prepared = prepare(inputs, recipe, known, with_spreads=False)
+            fits.append(self._fit_rows(inputs, recipe, prepared, layout)[0])
         return pool(fits)
+
+    def _state_of(
+        self, table: Table, recipe: Recipe, prepared: Prepared, fit: Fit, facts: Facts
+    ) -> FittedState:
+        learned = prepared.learned
+        encoder = self._encoder(table, learned, [factor.key for factor in recipe.terms.factors])
+        encoder = replace(encoder, fills=recipe.fills)
+        if propensity := prepared.propensity:
+            keys = [key for term in propensity.layout.terms for key in term.keys]
+            reader = self._encoder(table, learned, [*keys, *propensity.layout.offsets])
+            propensity = replace(propensity, encoder=reader)
+        return FittedState(encoder, fit, facts, learned.digests, learned.pairs, propensity)
 
     def _encoder(self, table: Table, learned: Learned, keys: Sequence[str]) -> Encoder:
         factors = tuple(learned.factors[key] for key in dict.fromkeys(keys))
@@ -398,15 +405,3 @@ class BaseModel(Estimator, ABC):
         tags.input_tags.allow_nan = self.missing in (*SKIPPING, "indicator")
         tags.input_tags.sparse = True
         return tags
-
-
-def _warn_of_trouble(fit: Fit, facts: Facts) -> None:
-    for message, category in (
-        (advice.collinearity(fit, facts), CollinearityWarning),
-        (advice.separation(fit), SeparationWarning),
-        (advice.non_convergence(fit), ConvergenceWarning),
-        (advice.wrong_offset(fit), UserWarning),
-        (advice.wrong_order(fit, facts), UserWarning),
-    ):
-        if message:
-            warnings.warn(message, category, stacklevel=3)

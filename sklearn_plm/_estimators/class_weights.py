@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_plm._estimators.classes import class_totals
 from sklearn_plm._estimators.recipe import Prepared, Recipe
 from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._numerics.rows import Rows
@@ -30,7 +31,7 @@ def with_class_weights(prepared: Prepared, recipe: Recipe, class_weight: Any) ->
             raise ValueError(f"class_weight cannot go with {other}.")
     labels = learned.classes.tolist()
     if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = prepared.rows.sum(_totals, len(labels))
+        totals = prepared.rows.sum(class_totals, len(labels))
         factors = totals.mean() / totals
     else:
         factors = _read(class_weight, labels)
@@ -54,10 +55,6 @@ def _read(class_weight: Any, labels: list[Any]) -> Array:
                 f"class_weight must be positive and finite; got {value!r} for {label!r}."
             )
     return np.array([class_weight.get(label, 1.0) for label in labels], float)
-
-
-def _totals(rows: Rows, count: int) -> Array:
-    return np.bincount(rows.y.astype(np.intp), rows.weights, count)
 
 
 def _weighted(rows: Rows, factors: Array) -> Rows:

@@ -45,7 +45,7 @@ def with_classes(recipe: Recipe, prepared: Prepared, is_ordinal: bool) -> Recipe
         raise ValueError(f'{only} {has}, so link="{link}" needs an order, and ordinal=True.')
     if not is_ordinal and recipe.terms.offsets:
         raise ValueError(f"{has} with no order, so an offset does not say which it favours.")
-    totals = prepared.rows.sum(_class_totals, count)
+    totals = prepared.rows.sum(class_totals, count)
     labels, shares = learned.classes.tolist(), (totals / totals.sum()).tolist()
     return replace(recipe, likelihood=kind(link, tuple(labels), tuple(shares)))
 
@@ -61,7 +61,8 @@ def _check_order(learned: Learned) -> None:
         )
 
 
-def _class_totals(rows: Rows, count: int) -> Array:
+def class_totals(rows: Rows, count: int) -> Array:
+    """Return the weight in each of `count` classes."""
     return np.bincount(rows.y.astype(np.intp), rows.weights, count)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_plm._estimators.recipe import MODELLED, Recipe
-from sklearn_plm._estimators.regression import RegressionModel
+from sklearn_plm._estimators.reporting import RegressionModel
 from sklearn_plm._formula.terms import Terms, terms_of_columns
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.least_squares import GAUSSIAN, least_squares

@@ -9,6 +9,7 @@ from typing import Any
 from sklearn_plm._data.filling import Fill
 from sklearn_plm._data.learning import Learned
 from sklearn_plm._estimators.propensity import Propensity
+from sklearn_plm._estimators.strata import Survey
 from sklearn_plm._formula.terms import Terms
 from sklearn_plm._likelihoods.likelihood import Likelihood
 from sklearn_plm._numerics.partitions import Partitions
@@ -28,6 +29,7 @@ class Inputs:
     y: Any = None
     sample_weight: Any = None
     groups: Any = None
+    survey: Survey | None = None
 
 
 @dataclass(frozen=True)

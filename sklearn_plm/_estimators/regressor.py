@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_scalar
 
 from sklearn_plm._estimators.docstrings import documented
 from sklearn_plm._estimators.partially_linear import PartiallyLinearModel
-from sklearn_plm._estimators.regression import RegressionModel
+from sklearn_plm._estimators.reporting import RegressionModel
 from sklearn_plm._likelihoods import LIKELIHOODS, ExponentialFamily
 from sklearn_plm._likelihoods.negative_binomial import THETAS
 from sklearn_plm._likelihoods.tweedie import POWERS

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from sklearn_plm._data.chunks import check_weights, read_weights
@@ -183,6 +184,33 @@ class ReportingModel(AnsweringModel):
             raise ValueError("Scores and residuals need X in memory. On Dask, use predict.")
         X = as_frame(X)
         return self._coded_outcome(X, y), fitted.for_each_row(X, state.mean)
+
+
+class RegressionModel(RegressorMixin, ReportingModel):
+    """Predicts the mean, and reports the scale."""
+
+    score = ReportingModel.score
+
+    def predict(self, X: Any) -> Array:
+        """Return the expected outcome.
+
+        Parameters
+        ----------
+        X : array or frame
+            The covariates. A Dask collection gives a lazy Dask array.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            With ``missing="drop"``, NaN for a row that lacks a covariate.
+        """
+        return self._fitted.for_each_row(X, state.mean)
+
+    def _publish(self, fit: Fit, classes: Any) -> None:
+        super()._publish(fit, classes)
+        self.scale_ = float(fit.scale)
+        for name, value in fit.likelihood.reported_shape.items():
+            setattr(self, f"{name}_", float(value))
 
 
 def _predictor_and_uncertainty(fit: Fit, features: state.Features, size: int) -> Array:

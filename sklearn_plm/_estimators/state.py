@@ -125,14 +125,14 @@ def mean(fit: Fit, features: Features, size: int) -> Array:
 
 def far_outside(basis: Smooth, features: Features) -> list[str]:
     """Describe each of a smooth's covariates that has values far outside its fitted range."""
-    if isinstance(basis, RankedSpline):  # it stays level there
+    if not basis.extrapolates:
         return []
     found = []
     for name, key, (low, high) in zip(
         basis.request.names, basis.request.keys, basis.ranges.tolist(), strict=True
     ):
         values, margin = features[key], _FAR_OUTSIDE * (high - low)
-        if len(values) and not basis.request.period:
+        if len(values):
             extremes = (values[0], values[0]) if len(values) == 1 else (values.min(), values.max())
             if extremes[0] < low - margin or extremes[1] > high + margin:
                 found.append(f"{name!r} (fitted from {low:g} to {high:g})")

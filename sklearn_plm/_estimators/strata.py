@@ -42,14 +42,15 @@ class Survey:
                 raise ValueError("On Dask input, strata and groups must both be Dask series.")
             meta = pd.DataFrame({"strata": [], "groups": []}, dtype=object)
             pairs = strata.map_partitions(_distinct_pairs, groups, meta=meta).compute()
-            units = pd.MultiIndex.from_frame(pairs.drop_duplicates())
-            codes = strata.map_partitions(partial(_codes, units), groups, meta=("groups", int))
+            distinct = pairs.drop_duplicates()
+            codes = strata.map_partitions(partial(_codes, distinct), groups, meta=("groups", int))
         else:
             check_index(X=table.data, groups=groups, strata=strata)
             groups = np.arange(table.n_rows) if groups is None else groups
             pairs = _pairs(strata, groups, table.n_rows)
             codes = pairs.groupby(list(pairs), sort=False).ngroup().to_numpy()
-            units = pd.MultiIndex.from_frame(pairs.drop_duplicates())
+            distinct = pairs.drop_duplicates()
+        units = pd.MultiIndex.from_frame(distinct)
         for name, labels in zip(("strata", "groups"), units.levels, strict=True):
             if labels.inferred_type == "string":
                 check_identifiers(name, labels.tolist())
@@ -81,6 +82,8 @@ def _distinct_pairs(strata: pd.Series, groups: pd.Series) -> pd.DataFrame:
     return _pairs(strata, groups, len(strata)).drop_duplicates().astype(object)
 
 
-def _codes(units: pd.MultiIndex, strata: pd.Series, groups: pd.Series) -> pd.Series:
+def _codes(distinct: pd.DataFrame, strata: pd.Series, groups: pd.Series) -> pd.Series:
+    # An index fills its hash table at the first lookup, so threads cannot share one.
+    units = pd.MultiIndex.from_frame(distinct)
     pairs = pd.MultiIndex.from_frame(_pairs(strata, groups, len(strata)))
     return pd.Series(units.get_indexer(pairs), strata.index, name="groups")

@@ -65,7 +65,7 @@ def _inverter(link_name: str) -> Callable[[Array, Array], None]:
     return jit(invert)
 
 
-class Block(NamedTuple):
+class Contribution(NamedTuple):
     """Some rows' entries in a part's `columns`, and what that part adds to each predictor."""
 
     design: DesignMatrix
@@ -73,7 +73,7 @@ class Block(NamedTuple):
     predictors: Array
 
     @classmethod
-    def of(cls, fit: Fit, part: Part, features: Features, size: int) -> Block:
+    def of(cls, fit: Fit, part: Part, features: Features, size: int) -> Contribution:
         """Build it, offsets included."""
         block = cls.of_design(fit, part.layout.design(features, size), part.columns)
         if part.layout.offsets or part.layout.random:
@@ -81,7 +81,7 @@ class Block(NamedTuple):
         return block
 
     @classmethod
-    def of_design(cls, fit: Fit, design: DesignMatrix, columns: Array) -> Block:
+    def of_design(cls, fit: Fit, design: DesignMatrix, columns: Array) -> Contribution:
         """Take `design` as the given raw columns."""
         places = np.arange(fit.likelihood.n_predictors)[:, None] * fit.layout.width + columns
         return cls(design, places, np.array([design.dot(fit.raw_coef[own]) for own in places]))
@@ -106,7 +106,7 @@ class Averager:
         """Apply the rows' weights."""
         return values if self.weights is None else values * self.weights
 
-    def add(self, totals: Array, block: Block, slopes: Array) -> None:
+    def add(self, totals: Array, block: Contribution, slopes: Array) -> None:
         """Add the gradients in a block's columns, given `slopes` by setting, predictor and row."""
         count = len(block.columns)
         each = slopes[:, :count].reshape(-1, self.size)
@@ -117,7 +117,9 @@ class Averager:
             sums = densely(found.table())
         totals[..., 1 + block.columns] += sums.reshape(len(totals), len(slopes), count, -1)
 
-    def means(self, still: Block, uniform: Block, varying: Iterator[Block] | None) -> Array:
+    def means(
+        self, still: Contribution, uniform: Contribution, varying: Iterator[Contribution] | None
+    ) -> Array:
         """Return the total of the mean, for each subgroup and each setting of some columns.
 
         The terms are those that are `still` whatever the setting; those that are `uniform`, with
@@ -146,7 +148,7 @@ class Averager:
     def slopes(self, features: Features, rates: Iterator[Features]) -> Array:
         """Return the total of the mean's derivative by each column, given its features' `rates`."""
         fit, count = self.fit, self.fit.likelihood.n_predictors
-        whole = Block.of(fit, Part.where(fit.layout, bool, True), features, self.size)
+        whole = Contribution.of(fit, Part.where(fit.layout, bool, True), features, self.size)
         slopes, totals = self.weigh(expected(fit, whole.predictors)[1]), []
         for own in rates:
             total, rise = np.zeros((1, 1, 1 + len(fit.raw_coef))), np.zeros((count, self.size))
@@ -170,7 +172,7 @@ class Averager:
 
 def _differentiated(
     fit: Fit, features: Features, rates: Features, size: int
-) -> Iterator[tuple[Block, Array | float]]:
+) -> Iterator[tuple[Contribution, Array | float]]:
     """Yield blocks and factors for their rows, whose products sum to the design's derivative."""
     for term in fit.layout.terms:
         for key in rates.keys() & term.keys:
@@ -184,7 +186,7 @@ def _differentiated(
                 moves = [(x + step, factors), (x - step, -factors)]
             for values, factor in moves:
                 design = layout.design({**features, key: values}, size)
-                yield Block.of_design(fit, design, part.columns), factor
+                yield Contribution.of_design(fit, design, part.columns), factor
 
 
 def _step(term: Term, key: str) -> float:

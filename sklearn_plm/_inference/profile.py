@@ -35,7 +35,7 @@ def skewness_of(fit: PenalisedFit, readout: Array, is_completely_separated: bool
     suspects = (abs(lines @ (tilt - matrix @ coef)) > scale * _NOTABLE_SKEWNESS / 3).nonzero()[0]
     if len(suspects):
         raws = coordinates.raw(coef), (coordinates.transform @ lines[suspects].T).T
-        thirds = fit.start.for_leverages(problem).sum(problem.likelihood.third_derivatives, *raws)
+        thirds = fit.start.enough_rows(problem).sum(problem.likelihood.third_derivatives, *raws)
         skewness[suspects] = thirds / scale
     skewness[abs(skewness) < _NOTABLE_SKEWNESS] = 0.0
 

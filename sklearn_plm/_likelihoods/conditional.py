@@ -34,7 +34,7 @@ class SetRows(Rows):
     sets: Array
 
 
-class Law(ABC):
+class EventLaw(ABC):
     """The law of which rows have the events, at one predictor. Weights are included throughout.
 
     Dense columns are the rows of an array, and H is the information on the rows' predictors.
@@ -89,7 +89,7 @@ class Conditional(Likelihood):
         """Refuse arranged rows that cannot be fitted."""
 
     @abstractmethod
-    def law(self, rows: Any, predictor: Array) -> Law:
+    def law(self, rows: Any, predictor: Array) -> EventLaw:
         """Return the law at `predictor`."""
 
     @property

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_plm._compiled.risk_sets import exposures, risk_sums
-from sklearn_plm._likelihoods.conditional import Conditional, Law, SetRows
+from sklearn_plm._likelihoods.conditional import Conditional, EventLaw, SetRows
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
 from sklearn_plm._likelihoods.links import LINKS, Link
 from sklearn_plm._likelihoods.poisson import Poisson
@@ -41,7 +41,7 @@ class RiskRows(SetRows):
     spans: Array
 
 
-class RiskSets(Law):
+class RiskSets(EventLaw):
     """Each event is drawn from the rows at risk, by their relative `risk`.
 
     Tied events take a step each. At the j-th of d, a share j / d of each tied row is at risk.

@@ -63,7 +63,7 @@ class Expansion(NamedTuple):
         return Expansion(self.gram, self.score - pull, self.loss + change, moments)
 
 
-class Coordinate(NamedTuple):
+class ShapeParameter(NamedTuple):
     """A parameter on a scale where a step of one is large, with the limits of the search for it."""
 
     value: float
@@ -189,7 +189,7 @@ class Likelihood(ABC):
         return None
 
     @property
-    def free_shape(self) -> list[Coordinate]:
+    def free_shape(self) -> list[ShapeParameter]:
         """The dispersion-like parameters that stage one estimates between its steps."""
         return []
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sklearn_plm._compiled.risk_sets import set_moments
 from sklearn_plm._likelihoods.binomial import Binomial
-from sklearn_plm._likelihoods.conditional import Conditional, Law, SetRows, relative
+from sklearn_plm._likelihoods.conditional import Conditional, EventLaw, SetRows, relative
 from sklearn_plm._likelihoods.likelihood import Batch, Scores
 from sklearn_plm._likelihoods.links import Link
 from sklearn_plm._numerics.clusters import ClusterTotals, cross_products
@@ -31,7 +31,7 @@ class MatchedRows(SetRows):
         return self.sets
 
 
-class Sets(Law):
+class Sets(EventLaw):
     """Each set's cases are drawn from its rows, by their odds.
 
     A set of mostly cases has its controls drawn instead, which is quicker. For each row, `signs`

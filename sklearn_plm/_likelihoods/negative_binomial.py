@@ -9,7 +9,7 @@ from scipy import special
 from sklearn_plm._compiled.elementary import log1p
 from sklearn_plm._compiled.jit import inlined, jit
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
-from sklearn_plm._likelihoods.likelihood import Coordinate
+from sklearn_plm._likelihoods.likelihood import ShapeParameter
 from sklearn_plm._likelihoods.poisson import Poisson
 from sklearn_plm._likelihoods.precision import counts_of, tally
 from sklearn_plm._likelihoods.stirling import stirling_remainder
@@ -49,9 +49,9 @@ class NegativeBinomial(ExponentialFamily):
         return {"theta": self.theta}
 
     @property
-    def free_shape(self) -> list[Coordinate]:
+    def free_shape(self) -> list[ShapeParameter]:
         limits = np.log([self.theta, *THETAS])
-        return [] if self.is_given else [Coordinate(*limits)]
+        return [] if self.is_given else [ShapeParameter(*limits)]
 
     @property
     def strictest(self) -> ExponentialFamily:

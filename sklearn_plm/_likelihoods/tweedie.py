@@ -9,7 +9,7 @@ from scipy import special
 from sklearn_plm._compiled.elementary import exp, log
 from sklearn_plm._compiled.jit import inlined
 from sklearn_plm._likelihoods.exponential import ExponentialFamily, Formulas
-from sklearn_plm._likelihoods.likelihood import Coordinate
+from sklearn_plm._likelihoods.likelihood import ShapeParameter
 from sklearn_plm._likelihoods.tweedie_series import chance_of_claims_within, log_height
 from sklearn_plm._numerics.rows import Rows
 from sklearn_plm._typing import Array
@@ -68,9 +68,9 @@ class Tweedie(ExponentialFamily):
         return self.dispersion
 
     @property
-    def free_shape(self) -> list[Coordinate]:
-        scale = Coordinate(np.log(self.dispersion or 1.0), -25.0, 25.0)
-        return [scale] if self.is_given else [scale, Coordinate(self.power, *POWERS)]
+    def free_shape(self) -> list[ShapeParameter]:
+        scale = ShapeParameter(np.log(self.dispersion or 1.0), -25.0, 25.0)
+        return [scale] if self.is_given else [scale, ShapeParameter(self.power, *POWERS)]
 
     def with_shape(self, values: Array) -> Self:
         power = self.power if self.is_given else float(values[1])

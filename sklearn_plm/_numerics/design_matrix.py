@@ -17,7 +17,6 @@ from sklearn_plm._compiled.products import (
 from sklearn_plm._compiled.runs import RUN
 from sklearn_plm._typing import Array
 
-
 _NO_WEIGHTS = np.empty(0)
 
 

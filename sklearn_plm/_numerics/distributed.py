@@ -8,7 +8,7 @@ from typing import Any
 
 import dask
 
-from sklearn_plm._numerics.partitions import Result, Step, add, run_steps
+from sklearn_plm._numerics.partitions import Result, Transform, add, run_steps
 
 _FAN_IN = 8
 
@@ -21,7 +21,7 @@ class OnDask:
     fixed tree, so they do not depend on scheduling.
     """
 
-    def __init__(self, parts: Sequence[Any], steps: tuple[Step, ...] = ()) -> None:
+    def __init__(self, parts: Sequence[Any], steps: tuple[Transform, ...] = ()) -> None:
         self._parts, self._steps = parts, steps
 
     def tasks(self, finish: Callable[[list[Any]], Any] = list) -> list[Any]:
@@ -63,11 +63,13 @@ def _task(function: Callable[..., Any], *args: Any) -> Any:
     return dask.delayed(partial(function, *args), pure=False)
 
 
-def _run(steps: tuple[Step, ...], finish: Callable[[list[Any]], Any], chunks: list[Any]) -> Any:
+def _run(
+    steps: tuple[Transform, ...], finish: Callable[[list[Any]], Any], chunks: list[Any]
+) -> Any:
     return finish([run_steps(chunk, steps) for chunk in chunks])
 
 
-def _run_and_add(steps: tuple[Step, ...], chunks: list[Any]) -> Any:
+def _run_and_add(steps: tuple[Transform, ...], chunks: list[Any]) -> Any:
     return reduce(add, (run_steps(chunk, steps) for chunk in chunks))
 
 
@@ -84,7 +86,7 @@ def _joined(join: Callable[[list[Any]], Any], *chunks: Any) -> list[Any]:
 
 
 def _fold(
-    steps: tuple[Step, ...], function: Callable[..., Any], state: Any, chunks: list[Any]
+    steps: tuple[Transform, ...], function: Callable[..., Any], state: Any, chunks: list[Any]
 ) -> Any:
     for chunk in chunks:
         state = function(run_steps(chunk, steps), state)

@@ -51,10 +51,10 @@ def add(first: Any, second: Any) -> Any:
     return first + second
 
 
-Step = tuple[Callable[..., Any], tuple[Any, ...]]
+Transform = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
-def run_steps(chunk: Any, steps: Iterable[Step]) -> Any:
+def run_steps(chunk: Any, steps: Iterable[Transform]) -> Any:
     """Pass `chunk` through each function, with its arguments."""
     for function, args in steps:
         chunk = function(chunk, *args)
@@ -69,13 +69,13 @@ class InMemory:
     """
 
     def __init__(
-        self, chunks: Sequence[Any], n_jobs: int | None = None, steps: tuple[Step, ...] = ()
+        self, chunks: Sequence[Any], n_jobs: int | None = None, steps: tuple[Transform, ...] = ()
     ) -> None:
         self._chunks = chunks
         self._steps = steps
         self._n_jobs = thread_count(n_jobs) if len(chunks) > 1 else 1
 
-    def _run(self, *last: Step, n_threads: int = 1) -> Iterator[Any]:
+    def _run(self, *last: Transform, n_threads: int = 1) -> Iterator[Any]:
         run = partial(run_steps, steps=self._steps + last)
         if n_threads == 1:
             return map(run, self._chunks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.views import predictor_views
@@ -13,6 +14,7 @@ from sklearn_plm._reports.facts import SELECTED, Facts
 from sklearn_plm._reports.summary import quoted
 from sklearn_plm._reports.tables import each_coefficient
 from sklearn_plm._terms.spline import Spline
+from sklearn_plm.exceptions import CollinearityWarning, SeparationWarning
 
 _FEW_GROUPS = 30
 # Below this, the t law of a sandwich is itself in doubt (Tipton, 2015).
@@ -20,7 +22,7 @@ _FEW_DOF = 4
 _POISSON_THETA = 1e4
 
 
-def collinearity(fit: Fit, facts: Facts) -> str | None:
+def _collinearity(fit: Fit, facts: Facts) -> str | None:
     """Name the terms that the rows cannot tell apart."""
     aliasing = fit.aliasing
     if not aliasing.dropped and not aliasing.curves:
@@ -37,7 +39,7 @@ def collinearity(fit: Fit, facts: Facts) -> str | None:
     )
 
 
-def separation(fit: Fit) -> str | None:
+def _separation(fit: Fit) -> str | None:
     """Name the terms that predict some outcomes perfectly."""
     if not (fit.separated.any() or fit.separating):
         return None
@@ -51,14 +53,14 @@ def separation(fit: Fit) -> str | None:
     )
 
 
-def non_convergence(fit: Fit) -> str | None:
+def _non_convergence(fit: Fit) -> str | None:
     """Say that the iteration was cut short."""
     if fit.converged:
         return None
     return f"The fit did not converge in {fit.n_iter} steps. Raise max_iter, or simplify the model."
 
 
-def wrong_offset(fit: Fit) -> str | None:
+def _wrong_offset(fit: Fit) -> str | None:
     """Name an offset that the outcome contradicts."""
     if fit.offset_misfit <= 2:
         return None
@@ -69,7 +71,7 @@ def wrong_offset(fit: Fit) -> str | None:
     )
 
 
-def wrong_order(fit: Fit, facts: Facts) -> str | None:
+def _wrong_order(fit: Fit, facts: Facts) -> str | None:
     """Name two classes whose order the rows contradict."""
     if not fit.reversed_classes:
         return None
@@ -82,10 +84,21 @@ def wrong_order(fit: Fit, facts: Facts) -> str | None:
     )
 
 
+def troubles(fit: Fit, facts: Facts) -> list[tuple[str, type[Warning]]]:
+    """Return what calls for a warning, with its category."""
+    found = [
+        (_collinearity(fit, facts), CollinearityWarning),
+        (_separation(fit), SeparationWarning),
+        (_non_convergence(fit), ConvergenceWarning),
+        (_wrong_offset(fit), UserWarning),
+        (_wrong_order(fit, facts), UserWarning),
+    ]
+    return [(message, category) for message, category in found if message]
+
+
 def notes(fit: Fit, facts: Facts) -> tuple[str, ...]:
     """Return everything that needs attention."""
-    found = [collinearity(fit, facts), separation(fit), non_convergence(fit), wrong_offset(fit)]
-    found.append(wrong_order(fit, facts))
+    found: list[str | None] = [message for message, _ in troubles(fit, facts)]
     if facts.is_selected:
         found.append(
             f"A search chose the terms on these rows. The {SELECTED}, nor do the intervals."

@@ -53,13 +53,12 @@ def _facts(fit: Fit, facts: Facts) -> dict[str, str]:
     is_weighted = facts.weight_type == "sampling" or (
         facts.n_missing and _TREATMENTS[facts.missing] != "dropped"
     )
+    rows = "Rows used" if facts.imputed else "Rows observed"
     lines = {
         "Formula": facts.formula,
         "Outcome": f"{facts.target} ({fit.likelihood.name}, {fit.likelihood.link.name} link)",
         "Method": facts.method + ", Firth's adjustment" * fit.is_bias_reduced,
-        "Rows used"
-        if facts.imputed
-        else "Rows observed": f"{facts.n_observed:,} of {facts.n_given:,}",
+        rows: f"{facts.n_observed:,} of {facts.n_given:,}",
         "Events": facts.n_events is not None and f"{facts.n_events:,} rows with {facts.target}",
         "Trials": facts.n_trials and f"{facts.n_trials:,.10g}",
         "Outcomes missing": facts.n_missing

@@ -11,6 +11,7 @@ from sklearn_plm._solver.coordinates import Coordinates
 from sklearn_plm._solver.meat import meat
 from sklearn_plm._solver.newton import Point
 from sklearn_plm._solver.problem import Problem
+from sklearn_plm._solver.start import Start
 from sklearn_plm._typing import Array
 
 
@@ -60,20 +61,22 @@ def dispersion_at(
     """Do so for the solver. Rounding and the ridge count as noise, so a perfect fit has some."""
     moments = point.expansion.moments.copy()
     if not problem.is_scale_known:
-        moments[:2] += 100 * RIDGE * (point.coef @ point.coef) + 1e-28 * coordinates.origin[0] ** 2
+        # Any link but the identity rounds the mean, even where the predictor is zero.
+        size = coordinates.origin[0] ** 2 + (not problem.likelihood.is_quadratic)
+        moments[:2] += 100 * RIDGE * (point.coef @ point.coef) + 1e-28 * size * moments[3]
     return dispersion_of(problem, moments, edf, dependence)
 
 
-def dependence_of(
-    problem: Problem, coordinates: Coordinates, point: Point, penalty: Array
-) -> float:
+def dependence_of(problem: Problem, start: Start, point: Point, penalty: Array) -> float:
     """Return how many rows count as one for the curves, at a fit under the `penalty`."""
-    likelihood, raw, gram = problem.likelihood, coordinates.raw(point.coef), point.expansion.gram
+    likelihood, coordinates, gram = problem.likelihood, start.coordinates, point.expansion.gram
+    raw = coordinates.raw(point.coef)
+    batches = problem.batches if problem.sample.n_groups else start.enough_rows(problem)
     if isinstance(likelihood, Cox):  # its own scores are dense, and take several times as long
-        scores = problem.batches.map(likelihood.as_counts, raw).cached()
+        scores = batches.map(likelihood.as_counts, raw).cached()
         gram = coordinates.reduce(scores.sum(lambda s: s.design.cross(s.design, s.information)))
     else:
-        scores = problem.batches.map(likelihood.scores, raw)
+        scores = batches.map(likelihood.scores, raw)
     curves, inverse = slice(coordinates.n_rigid, None), positive_inverse(gram + penalty)
     variance = coordinates.reduce(meat(problem.sample, scores, coordinates.expand(inverse)))
     _, weighted_squares, information, _ = point.expansion.moments

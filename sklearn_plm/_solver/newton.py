@@ -42,6 +42,10 @@ class Quadratic(NamedTuple):
     matrix: Array
     tilt: Array | float
 
+    def tilted(self, score: Array) -> Quadratic:
+        """Return the quadratic with more added to the score."""
+        return Quadratic(self.matrix, self.tilt + score)
+
     def objective(self, point: Point) -> float:
         """Return the loss plus the quadratic and the ridge."""
         return point.expansion.loss + point.coef @ (

@@ -6,6 +6,7 @@ steps P is chosen anew, from the sums that the step needs anyway, and so is the 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -124,15 +125,15 @@ def minimise_penalised(problem: Problem) -> PenalisedFit:
 
 def _iterate(problem: Problem, start: Start) -> PenalisedFit:
     coordinates, penalties, point, *_ = start
-    evaluate, rises = partial(point_at, problem, coordinates), penalties.rises
+    rises = penalties.rises
     smoothing, dependence, edf, firth = penalties.initial, 1.0, 0.0, None
     reach, error, before, is_retreating = inf, inf, None, False
     has_shape = problem.fits_shape and bool(problem.likelihood.free_shape)
     for n_iter in range(1, problem.max_iter + 1):
         is_due = has_shape and not (start.rough and n_iter <= 2)
         if is_due and (better := reshaped(problem, coordinates.raw(point.coef))):
-            problem, evaluate = better, partial(point_at, better, coordinates)
-            information, point = point.expansion.moments[2], evaluate(point.coef)
+            problem, information = better, point.expansion.moments[2]
+            point = point_at(problem, coordinates, point.coef)
             rise = np.log(point.expansion.moments[2] / information)
             penalties = replace(penalties, limits=penalties.limits + rise)
             error, reach = error + abs(rise), reach + abs(rise)
@@ -141,7 +142,7 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         )
         # A warm start is near enough for the dependence.
         if tunes and problem.sample.is_dependent and (n_iter == 1 or not start.rough):
-            dependence = dependence_of(problem, coordinates, point, penalties.matrix(smoothing))
+            dependence = dependence_of(problem, start, point, penalties.matrix(smoothing))
         dispersion = dispersion_at(problem, coordinates, point, edf, dependence)
         if tunes:
             model = WorkingModel.at(problem, coordinates, point, firth, dispersion.of_sample, edf)
@@ -150,7 +151,7 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         if problem.reduces_bias and (firth or _is_within_bias(objective, point)):
             firth = firth_at(
                 problem.likelihood,
-                start.for_leverages(problem),
+                start.enough_rows(problem),
                 coordinates,
                 point.coef,
                 objective.inverse,
@@ -169,8 +170,7 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
         if has_shape and start.rough and n_iter == 1 < problem.max_iter:
             # A warm start's step is short in every direction, so one pass serves it and the shape.
             problem = reshaped(problem, coordinates.raw(point.coef + change)) or problem
-            evaluate = partial(point_at, problem, coordinates)
-            point, before = evaluate(point.coef + change), now
+            point, before = point_at(problem, coordinates, point.coef + change), now
             continue
         revision = revise(problem, coordinates, point, step, objective.inverse)
         if revision:
@@ -185,21 +185,13 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
             break
         if revision:  # losses do not compare under different variances, but this step is safe
             problem, is_retreating = problem.under(revision.likelihood), False
-            evaluate, score = partial(point_at, problem, coordinates), point.expansion.score
-            tilted = point.expansion._replace(score=score + revision.tilt @ coordinates.transform)
-            change = newton_change(point._replace(expansion=tilted), objective.added, rises)
-            point, before = evaluate(point.coef + revision.pace * change), now
+            tilt = revision.tilt @ coordinates.transform
+            change = newton_change(point, objective.added.tilted(tilt), rises)
+            point, before = point_at(problem, coordinates, point.coef + revision.pace * change), now
             continue
-        # No pass has confirmed a warm start's loss, and a subsample gives the adjustment's slope.
-        slack = dispersion.of_rows * (1.0 if n_iter == 1 else problem.tol * bool(firth))
-        if firth and not problem.likelihood.is_jeffreys:  # hold the adjustment as it stands here
-            measure = objective.added.objective
-            value = measure(point)
-        else:
-            measure, value = objective.value, objective.value(point, is_own=True)
-        arrived, reached = line_search(evaluate, measure, point, value + slack, step.change)
+        arrived, drop = _descend(problem, coordinates, objective, point, change, n_iter == 1)
         is_retreating = (tunes or is_retreating) and _is_misled(
-            objective, penalties.matrix(trusted), point, step, value - reached
+            objective, penalties.matrix(trusted), point, step, drop
         )
         if is_retreating:
             smoothing = [np.sqrt(old * new) for old, new in zip(trusted, smoothing, strict=True)]
@@ -208,6 +200,27 @@ def _iterate(problem: Problem, start: Start) -> PenalisedFit:
     end = point.moved(step.change, problem) if converged else point
     start = start._replace(penalties=penalties)
     return PenalisedFit(problem, start, objective, point, end, n_iter, converged)
+
+
+def _descend(
+    problem: Problem,
+    coordinates: Coordinates,
+    objective: Objective,
+    point: Point,
+    change: Array,
+    is_first: bool,
+) -> tuple[Point, float]:
+    """Take as much of the `change` as lowers the objective, and return the drop too."""
+    # No pass has confirmed a warm start's loss, and a subsample gives the adjustment's slope.
+    slack = objective.dispersion.of_rows * (1 if is_first else problem.tol * bool(objective.firth))
+    measure: Callable[[Point], float]
+    if objective.firth and not problem.likelihood.is_jeffreys:  # hold the adjustment as it is here
+        measure, value = objective.added.objective, objective.added.objective(point)
+    else:
+        measure, value = objective.value, objective.value(point, is_own=True)
+    evaluate = partial(point_at, problem, coordinates)
+    arrived, reached = line_search(evaluate, measure, point, value + slack, change)
+    return arrived, value - reached
 
 
 def _is_within_bias(objective: Objective, point: Point) -> bool:

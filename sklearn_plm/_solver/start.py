@@ -42,8 +42,8 @@ class Start(NamedTuple):
     gram: Array
     rough: Rough | None = None
 
-    def for_leverages(self, problem: Problem) -> Partitions[Batch]:
-        """Return enough rows for sums of leverages, whose total does not grow with the rows."""
+    def enough_rows(self, problem: Problem) -> Partitions[Batch]:
+        """Return enough rows for a sum that need only be about right, such as one of leverages."""
         return inflated(self.rough.problem) if self.rough else problem.batches
 
 

@@ -98,7 +98,7 @@ class _Unindexed(pd.DataFrame):
 def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
     """Wrap `X`, without copying a frame or an array. Of Dask's, only the names are of use."""
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size):
-        X = _densified(X) if sparse.issparse(X) else as_frame(X)
+        X = as_frame(densified(X))
         if hasattr(X, "columns"):
             labels = labels_of(X)
             if not labels or (not is_dask(X) and not len(X)):
@@ -112,7 +112,10 @@ def read_table(X: Any, namespace: Mapping[str, Any] | None = None) -> Table:
     return Table(X, _positional_names(X.shape[1]), False, namespace)
 
 
-def _densified(X: Any) -> Array:
+def densified(X: Any) -> Any:
+    """Return `X`, as an array if it is sparse."""
+    if not sparse.issparse(X):
+        return X
     if math.prod(X.shape) > _MOST_SPARSE_CELLS:
         raise ValueError(
             f"A sparse X is made dense, and one of shape {X.shape} is past the limit of "

@@ -40,6 +40,10 @@ class RankedSpline(Smooth):
 
     ranks: tuple[tuple[Array, ...], ...] = ()
 
+    @property
+    def extrapolates(self) -> bool:
+        return False
+
     def fill_curve(
         self, covariates: Sequence[Array], first: int, starts: Array, values: Array
     ) -> None:

@@ -161,6 +161,11 @@ class Smooth(Term):
     def multiplier(self) -> str | None:
         return self.request.by if self.request.is_varying_slope else None
 
+    @property
+    def extrapolates(self) -> bool:
+        """Whether it goes on as a straight line beyond its `ranges`."""
+        return not self.request.period
+
     def curves(self, means: Array, n: float, information: float) -> list[Curve]:
         """Centre each curve over all rows, so that a ``by`` factor's slopes stay adjusted."""
         each = means.reshape(-1, self.curve_size)

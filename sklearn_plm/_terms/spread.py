@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.columns import extremes
 from sklearn_plm._typing import Array
 
 _MOST_POINTS = 256
@@ -33,7 +33,7 @@ class Spread:
         x = x.astype(float, copy=False)
         distinct, stride = _distinct(x[::_STRIDE]) if len(x) >= _MANY_ROWS else x[:0], _STRIDE
         if len(distinct) > _MOST_POINTS:
-            distinct[0], distinct[-1] = _extremes(x)
+            distinct[0], distinct[-1] = extremes(x)
         else:
             distinct, stride = _distinct(x), 1
         values = distinct
@@ -94,14 +94,3 @@ def _is_new(ordered: Array) -> Array:
     is_new = np.ones(len(ordered), bool)
     np.greater(ordered[1:], ordered[:-1], out=is_new[1:])
     return is_new
-
-
-@jit
-def _extremes(x: Array) -> tuple[float, float]:
-    """Sweep once, four at a time. numpy is slow along a column of a row-major array."""
-    low = high = x[0]
-    last = len(x) - 1
-    for at in range(0, len(x), 4):
-        a, b, c, d = x[at], x[min(at + 1, last)], x[min(at + 2, last)], x[min(at + 3, last)]
-        low, high = min(low, min(min(a, b), min(c, d))), max(high, max(max(a, b), max(c, d)))
-    return low, high

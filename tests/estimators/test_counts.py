@@ -372,6 +372,12 @@ def test_intervals_cover(family):
     assert np.sqrt(np.mean(((slopes.coef - 0.3) / slopes.se) ** 2)) == pytest.approx(1, abs=0.13)
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie"])
+def test_a_constant_outcome_converges_to_itself(rows, family):
+    model = Regressor("y ~ x + s(w)", family=family).fit(rows.assign(y=1.0))
+    assert_allclose(model.predict(rows), 1, rtol=1e-6)
+
+
 @pytest.mark.compiled
 @pytest.mark.parametrize("family", ["binomial", *OUTCOMES])
 def test_many_rows_reach_the_exact_fit(family):

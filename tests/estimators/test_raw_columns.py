@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.compose import make_column_selector
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from sklearn_plm import DataDrivenScoreTest, HomoscedasticLinearRegressor
+from sklearn_plm import DataDrivenScoreTest, HomoscedasticLinearRegressor, ResidualIndependenceTest
 from sklearn_plm import PartiallyLinearLogisticRegressor as Logistic
 from sklearn_plm import PartiallyLinearRegressor as Regressor
 from sklearn_plm._numerics.distribution import Distribution
@@ -123,6 +123,8 @@ def test_sparse_input(table):
     assert_allclose(model.predict(sparse.coo_matrix(X)), Regressor().fit(X, y).predict(X))
     with pytest.raises(ValueError, match="past the limit"):
         model.fit(sparse.coo_array((10**6, 10**6)), y)
+    with pytest.raises(ValueError, match="past the limit"):
+        ResidualIndependenceTest()(model, sparse.coo_array((10**6, 10**6)), y)
 
 
 @pytest.mark.parametrize("seed", range(5))

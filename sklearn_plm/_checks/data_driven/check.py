@@ -22,7 +22,7 @@ from sklearn_plm._checks.residuals.errors import (
 from sklearn_plm._checks.residuals.likelihood import score_residuals, unpenalised
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.scores.correction import corrected_scores
-from sklearn_plm._checks.scores.totals import Evidence
+from sklearn_plm._checks.scores.totals import RawScores
 from sklearn_plm._typing import Array
 
 # The test of the variance first mends the mean in the strongest block, and in all of these.
@@ -41,17 +41,19 @@ class ScoreSettings(NamedTuple):
 
 def check_scores(
     examination: Examination, settings: ScoreSettings
-) -> tuple[Findings, Evidence, Repair | None]:
+) -> tuple[Findings, RawScores, Repair | None]:
     """Test each block, with the finite-sample law of the selected statistic."""
-    evidence, orders, remarks = _examine_mean(examination, settings.directions)
-    pilot, features = evidence.pilot, evidence.features
+    raw_scores, orders, remarks = _examine_mean(examination, settings.directions)
+    pilot, features = raw_scores.pilot, raw_scores.features
     selection = Selection(settings.rule, settings.threshold, examination.n_groups or pilot.n_cases)
     aspects: dict[str, Array] = {}
     if examination.is_additive:
         count = max(map(len, orders.values()), default=0)
-        choices, aspects, remarks = _check_errors(evidence, selection, settings.is_adaptive, count)
+        choices, aspects, remarks = _check_errors(
+            raw_scores, selection, settings.is_adaptive, count
+        )
     else:
-        choices = Choices.make(evidence, selection)
+        choices = Choices.make(raw_scores, selection)
 
     strongest = np.lexsort([-choices.statistics, choices.adjusted])[0]
     findings = Findings(
@@ -64,12 +66,12 @@ def check_scores(
         pilot.fitted_name,
         choices.dimensions,
         aspects,
-        {**remarks, **evidence.residuals.remarks, **features.remarks(pilot)},
+        {**remarks, **raw_scores.residuals.remarks, **features.remarks(pilot)},
     )
     repair = None
     if settings.wants_repair:
         repair = Repair.of(settings.directions, pilot, features, orders, choices.selected)
-    return findings, evidence, repair
+    return findings, raw_scores, repair
 
 
 def component_score(examination: Examination, directions: Directions) -> float:
@@ -77,18 +79,20 @@ def component_score(examination: Examination, directions: Directions) -> float:
 
     The fitted value is left out, because its directions differ between the models to compare.
     """
-    evidence = _examine_mean(examination, directions)[0]
+    raw_scores = _examine_mean(examination, directions)[0]
     return sum(
         float(np.sum(orthonormalise(block)[0] ** 2))
-        for members, block in zip(evidence.features.blocks, corrected_scores(evidence), strict=True)
-        if members != (evidence.pilot.fitted_name,)
+        for members, block in zip(
+            raw_scores.features.blocks, corrected_scores(raw_scores), strict=True
+        )
+        if members != (raw_scores.pilot.fitted_name,)
     )
 
 
 def _examine_mean(
     examination: Examination, directions: Directions
-) -> tuple[Evidence, dict[str, Array], dict[str, float]]:
-    """Return the evidence against the mean, each variable's orders, and any remarks."""
+) -> tuple[RawScores, dict[str, Array], dict[str, float]]:
+    """Return the raw scores of the mean, each variable's orders, and any remarks."""
     pilot = Pilot.of(examination)
     remarks: dict[str, float] = {}
     if examination.is_additive:
@@ -99,27 +103,27 @@ def _examine_mean(
         pilot, remarks = unpenalised(pilot)
         residuals = score_residuals(pilot)
     orders = directions.orders(pilot)
-    return Evidence.of(pilot, directions.tabulate(pilot, orders), residuals), orders, remarks
+    return RawScores.of(pilot, directions.tabulate(pilot, orders), residuals), orders, remarks
 
 
 def _check_errors(
-    evidence: Evidence, selection: Selection, is_adaptive: bool, count: int
+    raw_scores: RawScores, selection: Selection, is_adaptive: bool, count: int
 ) -> tuple[Choices, dict[str, Array], dict[str, float]]:
     """Test the model, and its mean and variance apart."""
-    pilot, refit = evidence.pilot, evidence.residuals.evaluate
+    pilot, refit = raw_scores.pilot, raw_scores.residuals.evaluate
     assert isinstance(refit, Refit)
     # The variances were estimated from residuals that hold the components themselves.
     freedom = pilot.n_cases - pilot.projection.rank
-    mean = Choices.make(evidence, selection, (freedom, freedom))
-    if is_interpolated(pilot, evidence.residuals.values[0], pilot.projection.rank):
+    mean = Choices.make(raw_scores, selection, (freedom, freedom))
+    if is_interpolated(pilot, raw_scores.residuals.values[0], pilot.projection.rank):
         return mean, {"mean": mean.adjusted, "variance": mean.adjusted}, {}
-    fit = LeastSquares(pilot, evidence.features, selection, refit)
+    fit = LeastSquares(pilot, raw_scores.features, selection, refit)
     model, remarks = _check_model(fit, is_adaptive)
     model = model or mean
     level = max(_MENDED_LEVEL, smallest(model.adjusted))
     pairs = zip(model.selected, model.adjusted, strict=True)
     mending = [kept if pvalue <= level else kept[:0] for kept, pvalue in pairs]
-    variance = fit.check_variance(evidence, mending, count)
+    variance = fit.check_variance(raw_scores, mending, count)
     return model, {"mean": mean.adjusted, "variance": variance.adjusted}, remarks
 
 

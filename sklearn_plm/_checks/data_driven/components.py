@@ -9,7 +9,7 @@ from scipy import special
 
 from sklearn_plm._checks.data_driven.order_selection import Selection
 from sklearn_plm._checks.scores.correction import BlockScore, corrected_scores
-from sklearn_plm._checks.scores.totals import Evidence
+from sklearn_plm._checks.scores.totals import RawScores
 from sklearn_plm._numerics.linalg import standardise_in_turn
 from sklearn_plm._typing import Array
 
@@ -40,7 +40,7 @@ class Choices:
     @classmethod
     def make(
         cls,
-        evidence: Evidence,
+        raw_scores: RawScores,
         selection: Selection,
         residual_sum: tuple[float, float] | None = None,
     ) -> Choices:
@@ -50,14 +50,14 @@ class Choices:
         are known only up to a factor that it estimates.
         """
         blocks, bins, scores = (
-            evidence.features.blocks,
-            evidence.pilot.bins,
-            corrected_scores(evidence),
+            raw_scores.features.blocks,
+            raw_scores.pilot.bins,
+            corrected_scores(raw_scores),
         )
         statistics, pvalues = np.full((2, len(scores)), np.nan)
         selected, dimensions = [], np.zeros(len(scores), int)
         for position, (members, block) in enumerate(zip(blocks, scores, strict=True)):
-            depth = evidence.residuals.tested[len(members)]
+            depth = raw_scores.residuals.tested[len(members)]
             components, kept = standardised(_by_feature(block, depth), residual_sum)
             count = len(components)
             if count and len(members) == 1 and bins[members[0]].levels is None:

@@ -14,8 +14,8 @@ from sklearn_plm._checks.residuals.errors import UNIT, Refit
 from sklearn_plm._checks.residuals.variances import error_variances, unexplained
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import Design, Projection
-from sklearn_plm._checks.scores.features import NO_FEATURES, Features
-from sklearn_plm._checks.scores.totals import Evidence, Residuals
+from sklearn_plm._checks.scores.features import NO_FEATURES, FeatureTables
+from sklearn_plm._checks.scores.totals import RawScores, Residuals
 from sklearn_plm._inference.error_score import ErrorScore
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._typing import Array
@@ -26,7 +26,7 @@ class LeastSquares:
     """The unpenalised least-squares fit, from which the tests of the model and variance start."""
 
     pilot: Pilot
-    features: Features
+    features: FeatureTables
     selection: Selection
     refit: Refit
 
@@ -41,13 +41,13 @@ class LeastSquares:
             first, information = self._efficient(refit, True, NO_FEATURES)
             step = first.residuals.projection.solve(first.totals.design)
             refit = refit.moved(step / np.sqrt(information))
-        evidence, _ = self._efficient(refit, is_adaptive, self.features)
-        projection = evidence.residuals.projection
-        if is_adaptive and projection.explained(evidence.totals.design) > projection.rank:
+        raw_scores, _ = self._efficient(refit, is_adaptive, self.features)
+        projection = raw_scores.residuals.projection
+        if is_adaptive and projection.explained(raw_scores.totals.design) > projection.rank:
             return None
-        return self._homoscedastic(evidence, projection.rank)
+        return self._homoscedastic(raw_scores, projection.rank)
 
-    def check_variance(self, mean: Evidence, selected: list[Array], count: int) -> Choices:
+    def check_variance(self, mean: RawScores, selected: list[Array], count: int) -> Choices:
         """Test that absolute errors have one mean, once the `selected` features mend the fit."""
         pilot, rows = self.pilot, self.pilot.rows
         refit, free = self._mend(mean, selected)
@@ -73,14 +73,14 @@ class LeastSquares:
             root = root * np.sqrt(error_variances(pilot, np.abs(values[0]), np.zeros(len(rows))))
         constant = Projection.centred(pilot.design.block.width)
         spread = Residuals(evaluate, values, UNIT, (root[None],), constant, mean=0.0)
-        evidence = Evidence.of(pilot, Features(tables, {}), spread)
+        raw_scores = RawScores.of(pilot, FeatureTables(tables, {}), spread)
         if pilot.examination.needs_sandwich:
-            return Choices.make(evidence, self.selection)
-        return self._homoscedastic(evidence, 1)
+            return Choices.make(raw_scores, self.selection)
+        return self._homoscedastic(raw_scores, 1)
 
     def _efficient(
-        self, refit: Refit, is_adaptive: bool, features: Features
-    ) -> tuple[Evidence, float]:
+        self, refit: Refit, is_adaptive: bool, features: FeatureTables
+    ) -> tuple[RawScores, float]:
         """Set up the efficient score, as least squares in coordinates of its own.
 
         With information J and error variance tau, a column w becomes w - mean(w) plus
@@ -98,17 +98,19 @@ class LeastSquares:
             projection = Projection.onto(pilot.design, weights, 1 - share)
         evaluate = partial(_standard_score, psi, refit)
         residuals = Residuals(evaluate, UNIT, UNIT, (UNIT,), projection, mean=share * level)
-        evidence = Evidence.of(pilot, features, residuals)
-        squares = evidence.totals.squares + pilot.n_cases * (1 - share**2) * level**2
-        return replace(evidence, totals=evidence.totals._replace(squares=squares)), psi.information
+        raw_scores = RawScores.of(pilot, features, residuals)
+        squares = raw_scores.totals.squares + pilot.n_cases * (1 - share**2) * level**2
+        return replace(
+            raw_scores, totals=raw_scores.totals._replace(squares=squares)
+        ), psi.information
 
-    def _homoscedastic(self, evidence: Evidence, n_fitted: int) -> Choices:
-        totals = evidence.totals
-        left = totals.squares - evidence.residuals.projection.explained(totals.design)
+    def _homoscedastic(self, raw_scores: RawScores, n_fitted: int) -> Choices:
+        totals = raw_scores.totals
+        left = totals.squares - raw_scores.residuals.projection.explained(totals.design)
         freedom = self.pilot.n_cases - n_fitted if left > 0 else 0
-        return Choices.make(evidence, self.selection, (left, freedom))
+        return Choices.make(raw_scores, self.selection, (left, freedom))
 
-    def _mend(self, mean: Evidence, selected: list[Array]) -> tuple[Refit, Array]:
+    def _mend(self, mean: RawScores, selected: list[Array]) -> tuple[Refit, Array]:
         """Refit with some features added to the design. Return it, and one minus the leverages."""
         pilot, features, block = self.pilot, self.features, self.pilot.design.block
         parts = zip(features.blocks, selected, mean.totals.blocks, strict=True)

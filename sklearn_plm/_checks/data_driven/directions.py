@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from sklearn_plm._checks.sample.pilot import Pilot
-from sklearn_plm._checks.scores.features import Features, paired_covariates
+from sklearn_plm._checks.scores.features import FeatureTables, paired_covariates
 from sklearn_plm._typing import Array
 
 N_PAIRED_LEVELS = 3
@@ -74,7 +74,7 @@ class Directions:
                 orders[name] = np.flatnonzero(wanted)[:count]
         return orders
 
-    def tabulate(self, pilot: Pilot, orders: dict[str, Array]) -> Features:
+    def tabulate(self, pilot: Pilot, orders: dict[str, Array]) -> FeatureTables:
         """Tabulate the basis functions, and products of the variables' positions for pairs."""
         tables, factors, paired = {}, {}, paired_covariates(pilot)
         for name, bins in pilot.bins.items():
@@ -88,4 +88,4 @@ class Directions:
                 factor = tables[name][:N_PAIRED_LEVELS]
             if name in paired:
                 factors[name] = factor
-        return Features(tables, factors)
+        return FeatureTables(tables, factors)

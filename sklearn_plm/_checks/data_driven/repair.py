@@ -10,7 +10,7 @@ import numpy as np
 from sklearn_plm._checks.data_driven.directions import BASES, N_PAIRED_LEVELS, Directions
 from sklearn_plm._checks.examination import Members
 from sklearn_plm._checks.sample.pilot import Pilot
-from sklearn_plm._checks.scores.features import Features, products
+from sklearn_plm._checks.scores.features import FeatureTables, products
 from sklearn_plm._typing import Array
 
 _N_KNOTS = 33
@@ -45,7 +45,7 @@ class Repair:
         cls,
         directions: Directions,
         pilot: Pilot,
-        features: Features,
+        features: FeatureTables,
         orders: Mapping[str, Array],
         selected: list[Array],
     ) -> Repair:

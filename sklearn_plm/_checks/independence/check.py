@@ -21,8 +21,8 @@ from sklearn_plm._checks.residuals.ranks import rank_residuals
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import Projection
 from sklearn_plm._checks.scores.correction import BlockScore, corrected_scores
-from sklearn_plm._checks.scores.features import Features, paired_covariates
-from sklearn_plm._checks.scores.totals import Evidence, Residuals, distance_to_fit
+from sklearn_plm._checks.scores.features import FeatureTables, paired_covariates
+from sklearn_plm._checks.scores.totals import RawScores, Residuals, distance_to_fit
 from sklearn_plm._numerics.null_laws import cauchy_combination, weighted_chi2_tails
 from sklearn_plm._typing import Array
 
@@ -32,7 +32,7 @@ _SPANNED = 1e-7
 _LEAST_FREEDOM = 4
 
 
-def check_independence(examination: Examination, statistic: str) -> tuple[Findings, Evidence]:
+def check_independence(examination: Examination, statistic: str) -> tuple[Findings, RawScores]:
     """Test each block, with the weighted chi-squared law of its statistic."""
     pilot, spectrum = Pilot.of(examination), SPECTRA[statistic]
     remarks: dict[str, float] = {}
@@ -47,14 +47,14 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
         residuals = robust_residuals(pilot, refit)
     else:
         pilot, residuals, remarks = _ranks(pilot)
-    evidence = Evidence.of(pilot, _tabulate(pilot, spectrum), residuals)
+    raw_scores = RawScores.of(pilot, _tabulate(pilot, spectrum), residuals)
     if "coarse" not in remarks:  # those variances allow for it already
-        evidence = _undo_shrinkage(evidence)
+        raw_scores = _undo_shrinkage(raw_scores)
 
-    blocks, scales = evidence.features.blocks, _scales(evidence, spectrum)
+    blocks, scales = raw_scores.features.blocks, _scales(raw_scores, spectrum)
     statistics, pvalues = np.full((2, len(blocks)), np.nan)
     if pilot.n_cases >= residuals.projection.rank + _LEAST_FREEDOM:
-        scores, alike = corrected_scores(evidence), defaultdict(list)
+        scores, alike = corrected_scores(raw_scores), defaultdict(list)
         for position, (members, block) in enumerate(zip(blocks, scores, strict=True)):
             alike[residuals.tested[len(members)], len(block.score)].append(position)
         for (depth, size), some in alike.items():
@@ -71,9 +71,9 @@ def check_independence(examination: Examination, statistic: str) -> tuple[Findin
         float(np.nansum(statistics)),
         cauchy_combination(pvalues[tested], priors[tested]) if tested.any() else np.nan,
         pilot.fitted_name,
-        remarks={**remarks, **residuals.remarks, **evidence.features.remarks(pilot)},
+        remarks={**remarks, **residuals.remarks, **raw_scores.features.remarks(pilot)},
     )
-    return findings, evidence
+    return findings, raw_scores
 
 
 def dependence_score(examination: Examination, statistic: str) -> float:
@@ -83,9 +83,9 @@ def dependence_score(examination: Examination, statistic: str) -> float:
         residuals = conditional_residuals(pilot, is_quantile=True)
     else:
         residuals = _ranks(pilot)[1] if examination.is_additive else quantile_residuals(pilot)
-    evidence = Evidence.of(pilot, _tabulate(pilot, spectrum), residuals)
-    weights = _scales(evidence, spectrum)[:, None]
-    blocks = zip(evidence.features.blocks, evidence.totals.blocks, strict=True)
+    raw_scores = RawScores.of(pilot, _tabulate(pilot, spectrum), residuals)
+    weights = _scales(raw_scores, spectrum)[:, None]
+    blocks = zip(raw_scores.features.blocks, raw_scores.totals.blocks, strict=True)
     tested = (sums[residuals.span(members)] for members, sums in blocks)
     return float(sum(np.sum((sums * weights[: len(sums)]) ** 2) for sums in tested))
 
@@ -119,19 +119,19 @@ def _ranks(pilot: Pilot) -> tuple[Pilot, Residuals, dict[str, float]]:
     return pilot, rank_residuals(pilot, projection), remarks
 
 
-def _undo_shrinkage(evidence: Evidence) -> Evidence:
+def _undo_shrinkage(raw_scores: RawScores) -> RawScores:
     """Restore the variance that the fit took from each row, by the share of its leverage used."""
-    pilot, residuals = evidence.pilot, evidence.residuals
+    pilot, residuals = raw_scores.pilot, raw_scores.residuals
     unit = pilot.leverages(residuals.projection)
-    used = max(1 - distance_to_fit(pilot, residuals, evidence.totals.design, unit), 0)
+    used = max(1 - distance_to_fit(pilot, residuals, raw_scores.totals.design, unit), 0)
     root = residuals.roots[0].copy()
     # Of the cosines of ranks, only the first moves with the fit to any extent.
     moved = slice(1) if pilot.examination.is_additive else slice(None)
     root[moved] /= np.sqrt(1 - used * np.minimum(unit * residuals.slopes[0], 0.5))
-    return replace(evidence, residuals=replace(residuals, roots=(root, *residuals.roots[1:])))
+    return replace(raw_scores, residuals=replace(residuals, roots=(root, *residuals.roots[1:])))
 
 
-def _tabulate(pilot: Pilot, spectrum: Spectrum) -> Features:
+def _tabulate(pilot: Pilot, spectrum: Spectrum) -> FeatureTables:
     tables = {
         name: spectrum.features(bins, _N_FEATURES)
         if bins.levels is None or len(bins.levels) <= 2
@@ -139,16 +139,16 @@ def _tabulate(pilot: Pilot, spectrum: Spectrum) -> Features:
         for name, bins in pilot.bins.items()
     }
     factors = {name: tables[name][:_N_PAIR_FEATURES] for name in paired_covariates(pilot)}
-    return Features(tables, factors)
+    return FeatureTables(tables, factors)
 
 
-def _scales(evidence: Evidence, spectrum: Spectrum) -> Array:
+def _scales(raw_scores: RawScores, spectrum: Spectrum) -> Array:
     """Weigh the sums so that their squares add up to the statistic times the sample size."""
-    rows, residuals = evidence.pilot.rows, evidence.residuals
+    rows, residuals = raw_scores.pilot.rows, raw_scores.residuals
     squares = rows.weights**2 / rows.cases
     if len(residuals.values) == 1:  # a test of the mean: give it the variance of a cosine
         squares = squares * residuals.values[0] ** 2
-    weights, classes = cosine_weights(spectrum, DEPTH), evidence.pilot.examination.classes
+    weights, classes = cosine_weights(spectrum, DEPTH), raw_scores.pilot.examination.classes
     if classes and classes.n_predictors > 1:  # no class comes before another
         weights = np.full(len(classes.labels), weights[0] / np.sqrt(classes.n_predictors))
     return weights * np.sqrt(spectrum.factor / (squares.sum() or 1.0))

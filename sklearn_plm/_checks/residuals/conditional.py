@@ -19,8 +19,8 @@ from sklearn_plm._checks.sample.bins import Bins, mean_cosines
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import NEGLIGIBLE
 from sklearn_plm._checks.scores.correction import BlockScore, clustered, membership, positive_part
-from sklearn_plm._checks.scores.totals import Evidence, Residuals
-from sklearn_plm._likelihoods.conditional import Law, relative
+from sklearn_plm._checks.scores.totals import RawScores, Residuals
+from sklearn_plm._likelihoods.conditional import EventLaw, relative
 from sklearn_plm._likelihoods.cox import RiskSets, steadied
 from sklearn_plm._likelihoods.matched import Sets
 from sklearn_plm._numerics.design_matrix import DesignMatrix
@@ -98,7 +98,7 @@ class Setting:
         return gather(examination.rows).take(examination.conditioning.order)
 
     @cached_property
-    def law(self) -> Law:
+    def law(self) -> EventLaw:
         assert self.pilot.examination.conditioning is not None
         likelihood, rows, predictor, _ = self.pilot.examination.conditioning
         return likelihood.law(replace(rows, weights=self.rows.weights), predictor)
@@ -143,9 +143,9 @@ class Setting:
         shapes = shapes.reshape(len(functions), len(classes.values), -1)
         return OverTime(law, shapes, classes.code(predictor))
 
-    def correct(self, evidence: Evidence) -> list[BlockScore]:
+    def correct(self, raw_scores: RawScores) -> list[BlockScore]:
         """Do the work of `corrected_scores`."""
-        features, span = evidence.features, evidence.residuals.span
+        features, span = raw_scores.features, raw_scores.residuals.span
         spans = [range(DEPTH + 1)[span(members)] for members in features.blocks]
         probes = {functions: self.probe(functions) for functions in set(spans)}
         return [

@@ -10,7 +10,7 @@ from sklearn_plm._checks.examination import ExaminedRows, Members
 from sklearn_plm._checks.residuals.variances import error_variances, unexplained
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import Projection
-from sklearn_plm._checks.scores.features import NO_FEATURES, Features
+from sklearn_plm._checks.scores.features import NO_FEATURES, FeatureTables
 from sklearn_plm._checks.scores.totals import Residuals, sum_residuals
 from sklearn_plm._inference import error_score
 from sklearn_plm._numerics.design_matrix import DesignMatrix
@@ -30,7 +30,7 @@ class Refit:
     """The errors after moving the fit along its design, and along some features."""
 
     coef: Array | None = None
-    features: Features = NO_FEATURES
+    features: FeatureTables = NO_FEATURES
     feature_coefs: tuple[tuple[Members, Array], ...] = ()
 
     @classmethod

@@ -194,9 +194,7 @@ class _Scaled:
     layout: Expander
 
     def expand(self, rows: Any) -> DesignMatrix:
-        block = self.layout.expand(rows)
-        values = block.values * rows.scale[:, None]
-        return replace(block, dense=rows.scaled(block.dense), values=values)
+        return self.layout.expand(rows).scaled(rows.scale)
 
 
 def _move_precision(rows: ExaminedRows) -> ExaminedRows:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sklearn_plm._checks.examination import ExaminedRows
+from sklearn_plm._compiled.columns import extremes
 from sklearn_plm._numerics.partitions import InMemory, Partitions
 from sklearn_plm._numerics.rows import concatenate
 from sklearn_plm._typing import Array
@@ -45,8 +46,7 @@ def _columns(rows: ExaminedRows) -> list[Array]:
 
 
 def _ends(rows: ExaminedRows) -> Array | None:
-    ends = [(each.min(), each.max()) for each in _columns(rows)] if len(rows) else None
-    return ends and np.array(ends, float)  # type: ignore[return-value]
+    return np.array(list(map(extremes, _columns(rows)))) if len(rows) else None
 
 
 def _mark(rows: ExaminedRows, lowest: Array, multiples: Array) -> ExaminedRows:

@@ -18,8 +18,8 @@ from scipy import sparse
 
 from sklearn_plm._checks.examination import ExaminedRows, Members
 from sklearn_plm._checks.sample.projection import Design, Projection
-from sklearn_plm._checks.scores.features import Features
-from sklearn_plm._checks.scores.totals import Evaluate, Evidence
+from sklearn_plm._checks.scores.features import FeatureTables
+from sklearn_plm._checks.scores.totals import Evaluate, RawScores
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._typing import Array
 
@@ -63,11 +63,11 @@ class _Correction(NamedTuple):
         return terms
 
 
-def corrected_scores(evidence: Evidence) -> list[BlockScore]:
+def corrected_scores(raw_scores: RawScores) -> list[BlockScore]:
     """Correct each block for the fit."""
-    pilot, features, residuals = evidence.pilot, evidence.features, evidence.residuals
+    pilot, features, residuals = raw_scores.pilot, raw_scores.features, raw_scores.residuals
     if residuals.correct:
-        return residuals.correct(evidence)
+        return residuals.correct(raw_scores)
     rows, design, projection = pilot.rows, pilot.design, residuals.projection
     n_groups, root_cases = pilot.examination.n_groups, np.sqrt(rows.cases)
     roots = [root * (rows.weights / root_cases) for root in residuals.roots]
@@ -79,7 +79,7 @@ def corrected_scores(evidence: Evidence) -> list[BlockScore]:
     kept = 1 - projection.rank * unseen / len(rows)
 
     results, corrections = [], []
-    for members, sums in zip(features.blocks, evidence.totals.blocks, strict=True):
+    for members, sums in zip(features.blocks, raw_scores.totals.blocks, strict=True):
         span, columns = residuals.span(members), features.columns(members, rows)
         sizes, centre = (variances[span] @ (columns**2).T).ravel(), 0.0  # type: ignore[index]
         if projection.centring:
@@ -100,7 +100,7 @@ def corrected_scores(evidence: Evidence) -> list[BlockScore]:
             if not n_groups:
                 observed += correction.gain @ _nuisance_scores(rows, nuisances)
                 covariance += _gram(observed / root_cases)
-        score = sums[span].ravel() - correction.coef @ evidence.totals.design
+        score = sums[span].ravel() - correction.coef @ raw_scores.totals.design
         results.append(BlockScore(score, covariance / kept, sizes))  # type: ignore[arg-type]
         corrections.append(correction)
     if not n_groups:
@@ -147,7 +147,7 @@ def _nuisance_scores(rows: ExaminedRows, designs: Sequence[Array]) -> Array:
 def _sum_clusters(
     rows: ExaminedRows,
     block: DesignMatrix,
-    features: Features,
+    features: FeatureTables,
     evaluate: Evaluate,
     projection: Projection,
     corrections: Sequence[_Correction],

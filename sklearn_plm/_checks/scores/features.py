@@ -5,28 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import NamedTuple
+from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 
 from sklearn_plm._checks.examination import ExaminedRows, Members
 from sklearn_plm._checks.sample.pilot import Pilot
+from sklearn_plm._compiled.jit import jit
+from sklearn_plm._compiled.runs import RUN, load, multiply_add, store
 from sklearn_plm._typing import Array
 
 # Pairs grow as the square of the covariates, so only this many covariates form them.
 MOST_PAIRED = 10
 
 
-class FeatureSums(NamedTuple):
-    """Sums of features times weighted residuals, with one row for each kind of residual."""
-
-    singles: tuple[Array, ...]
-    pairs: Array
-
-
 @dataclass(frozen=True)
-class Features:
+class FeatureTables:
     """Tables of features, with a row for each feature and a column for each bin.
 
     Attributes
@@ -73,34 +67,45 @@ class Features:
         table = coef @ self.tables[members[0]]
         return rows.scaled(table.take(rows.codes[members[0]]))
 
-    def sums(self, rows: ExaminedRows, weighted: Array) -> FeatureSums:
-        """Multiply every block by `weighted`, without forming any of them."""
+    def sums(self, rows: ExaminedRows, weighted: Array) -> tuple[Array, ...]:
+        """Multiply each of the `blocks` by each row of `weighted`, without forming any of them.
+
+        Rows are totalled in one variable's bins: alone, and times each later variable's factors.
+        """
+        count, size = weighted.shape
+        padded = np.zeros((size, count + -count % RUN))
+        padded[:, :count] = rows.scaled(weighted).T
         codes = {name: rows.codes[name].astype(np.intp) for name in self.tables}
-        weighted = rows.scaled(weighted)
-        singles = tuple(
-            np.array([np.bincount(codes[name], each, table.shape[1]) for each in weighted])
-            @ table.T
-            for name, table in self.tables.items()
-        )
-        width = sum(map(len, self.factors.values()))
-        pairs = np.zeros((len(weighted) * width, width))
-        for start in range(0, len(rows) if width else 0, 2_000):  # stays in the cache
-            part = slice(start, start + 2_000)
-            stacked = np.concatenate(
-                [table.take(codes[name][part], axis=1) for name, table in self.factors.items()]
-            )
-            pairs += products([weighted[:, part], stacked]) @ stacked.T
-        return FeatureSums(singles, pairs.reshape(len(weighted), width, width))
-
-    def split(self, sums: FeatureSums) -> list[Array]:
-        """List the sums for each of `blocks`."""
-        edges = np.cumsum([0, *map(len, self.factors.values())])
-        spans = map(slice, edges[:-1], edges[1:])
-        pairs = [sums.pairs[:, left, right] for left, right in combinations(spans, 2)]
-        return [*sums.singles, *(pair.reshape(len(pair), -1) for pair in pairs)]
+        each = [table.take(codes[name], axis=1) for name, table in self.factors.items()]
+        stacked, paired = np.vstack([*each, np.ones(size)]), list(self.factors)
+        found: dict[Members, Array] = {}
+        edges = list(accumulate(map(len, each), initial=0))
+        for name, table in self.tables.items():
+            place = paired.index(name) + 1 if name in paired else len(paired)
+            totals = np.zeros((table.shape[1], len(stacked) - edges[place], padded.shape[1]))
+            _add_by_bin(codes[name], stacked[edges[place] :], padded, totals)
+            found[name,] = (table @ totals[:, -1, :count]).T
+            if others := paired[place:]:
+                pairs = np.tensordot(self.factors[name], totals, 1).transpose(2, 0, 1)[:count]
+                spans = pairwise(edge - edges[place] for edge in edges[place:])
+                for other, (first, stop) in zip(others, spans, strict=True):
+                    found[name, other] = pairs[:, :, first:stop].reshape(count, -1)
+        return tuple(found[members] for members in self.blocks)
 
 
-NO_FEATURES = Features({}, {})
+NO_FEATURES = FeatureTables({}, {})
+
+
+@jit
+def _add_by_bin(codes: Array, columns: Array, weighted: Array, totals: Array) -> None:
+    """Add the outer product of each row's `columns` and `weighted` to the `totals` of its bin."""
+    width, entries, sums = weighted.shape[1], weighted.ravel(), totals.ravel()
+    for first in range(0, width, RUN):
+        for row in range(len(codes)):
+            own, at = load(entries, row * width + first), codes[row] * len(columns) * width + first
+            for column in range(len(columns)):
+                store(sums, at, multiply_add(columns[column, row], own, load(sums, at)))
+                at += width
 
 
 def products(parts: Sequence[Array]) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn_plm._checks.examination import ExaminedRows, Members
 from sklearn_plm._checks.sample.pilot import Pilot
 from sklearn_plm._checks.sample.projection import Projection
-from sklearn_plm._checks.scores.features import Features, FeatureSums
+from sklearn_plm._checks.scores.features import FeatureTables
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._typing import Array
 
@@ -58,7 +58,7 @@ class Residuals:
     mean: float | None = None
     remarks: Mapping[str, float] = field(default_factory=dict)
     means: range = range(1)
-    correct: Callable[[Evidence], list[Any]] | None = None
+    correct: Callable[[RawScores], list[Any]] | None = None
 
     def span(self, members: Members) -> slice:
         """Return the functions to test against a block."""
@@ -84,33 +84,32 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RawScores:
     """Residuals set against features, before any correction for the fit.
 
-    For ordered classes, `across_cuts` is the evidence against proportional odds.
+    For ordered classes, `across_cuts` has those that test proportional odds.
     """
 
     pilot: Pilot
-    features: Features
+    features: FeatureTables
     residuals: Residuals
     totals: Totals
-    across_cuts: Evidence | None = None
+    across_cuts: RawScores | None = None
 
     @classmethod
-    def of(cls, pilot: Pilot, features: Features, residuals: Residuals) -> Evidence:
+    def of(cls, pilot: Pilot, features: FeatureTables, residuals: Residuals) -> RawScores:
         """Sum over all the rows."""
         totals = sum_residuals(pilot, features, residuals.evaluate, residuals.mean)
         return cls(pilot, features, residuals, totals)
 
 
 def sum_residuals(
-    pilot: Pilot, features: Features, evaluate: Evaluate, mean: float | None = None
+    pilot: Pilot, features: FeatureTables, evaluate: Evaluate, mean: float | None = None
 ) -> Totals:
     """Sum the scores over all rows, with no correction for the fit."""
-    sums, design, moments = pilot.sum(_sum_chunk, features, evaluate, mean is not None)
-    blocks = features.split(sums)
+    blocks, design, moments = pilot.sum(_sum_chunk, features, evaluate, mean is not None)
     if mean is None:
-        return Totals(blocks, design[0], moments[0, 0])
+        return Totals(list(blocks), design[0], moments[0, 0])
     total, own = moments[1, -1], moments[1, :-1] / moments[1, -1]
     excess = own - mean
     return Totals(
@@ -121,8 +120,12 @@ def sum_residuals(
 
 
 def _sum_chunk(
-    rows: ExaminedRows, block: DesignMatrix, features: Features, evaluate: Evaluate, with_ones: bool
-) -> tuple[FeatureSums, Array, Array]:
+    rows: ExaminedRows,
+    block: DesignMatrix,
+    features: FeatureTables,
+    evaluate: Evaluate,
+    with_ones: bool,
+) -> tuple[tuple[Array, ...], Array, Array]:
     values = evaluate(rows, block)
     if with_ones:
         values = np.vstack([values, np.ones(len(rows))])

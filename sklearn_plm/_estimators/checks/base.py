@@ -19,7 +19,7 @@ from sklearn_plm._checks.findings import Findings, blamed_block
 from sklearn_plm._checks.hazards import with_proportional_hazards
 from sklearn_plm._checks.imputations import combine
 from sklearn_plm._checks.misfit import Shapes, estimate_shapes, find_causes
-from sklearn_plm._checks.scores.totals import Evidence
+from sklearn_plm._checks.scores.totals import RawScores
 from sklearn_plm._data.outcome import outcome_columns
 from sklearn_plm._estimators.checks.bootstrap import Resampler, refuse_memoriser
 from sklearn_plm._estimators.checks.imputed import Imputed, imputed
@@ -48,7 +48,7 @@ from sklearn_plm._tables.columns import restore
 from sklearn_plm._tables.table import as_frame, check_index, is_dask
 from sklearn_plm.exceptions import ModelRejectedError, ModelRejectedWarning
 
-Analysis = tuple[Findings, Evidence, dict[str, Any]]
+Analysis = tuple[Findings, RawScores, dict[str, Any]]
 
 _FEWEST_GROUPS = 20
 
@@ -150,9 +150,9 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             )
         with single_threaded_blas():
             analysis = self._analyse(examination)
-            findings, evidence, attributes = self._pooled(analysis, gaps) if gaps else analysis
-            shapes = estimate_shapes(evidence)
-            findings, shapes = with_proportional_hazards(findings, shapes, evidence.pilot)
+            findings, raw_scores, attributes = self._pooled(analysis, gaps) if gaps else analysis
+            shapes = estimate_shapes(raw_scores)
+            findings, shapes = with_proportional_hazards(findings, shapes, raw_scores.pilot)
         if calibration != "asymptotic":
             permute = calibration == "permutation"
             resampler = Resampler.of(estimator, data, self._covariates, self._find, permute)
@@ -162,7 +162,7 @@ class BaseCheck(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
             findings = calibrate(findings, replicates)
         if findings.pvalue <= self.level:
             with single_threaded_blas():
-                findings = replace(findings, causes=find_causes(evidence, self.level))
+                findings = replace(findings, causes=find_causes(raw_scores, self.level))
         self._react(findings)
 
         self._start_afresh(passage.names, passage.is_named)

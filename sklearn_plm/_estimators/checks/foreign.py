@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
 
@@ -15,7 +14,7 @@ from sklearn_plm._likelihoods import Binomial, ExponentialFamily, Gamma, Gaussia
 from sklearn_plm._numerics.design_matrix import DesignMatrix
 from sklearn_plm._numerics.rows import Expander, Rows, in_chunks
 from sklearn_plm._tables.columns import Column
-from sklearn_plm._tables.table import Table
+from sklearn_plm._tables.table import Table, densified
 from sklearn_plm._typing import Array
 
 # The power of the mean in the variance, by the name of a tree's criterion or a booster's loss.
@@ -32,11 +31,6 @@ class LinearDesign:
         """Return the design matrix."""
         constant = np.ones((int(self.has_constant), len(rows)))
         return DesignMatrix.from_dense(np.vstack([constant, rows.features["inputs"].T]))
-
-
-def densify(X: Any) -> Any:
-    """Return `X`, as an array if it is sparse."""
-    return X.toarray() if sparse.issparse(X) else X
 
 
 def in_sorted_levels(column: Column) -> Column:
@@ -141,7 +135,7 @@ def _design(model: Any, X: Any, predictor: Array) -> tuple[Expander, Array]:
     coef = np.ravel(getattr(model, "coef_", ()))
     if len(coef) != getattr(model, "n_features_in_", None):
         return NoDesign(), predictor
-    inputs = np.asarray(densify(X), dtype=float)
+    inputs = np.asarray(densified(X), dtype=float)
     gaps = np.abs(inputs @ coef + np.ravel(getattr(model, "intercept_", 0.0)) - predictor)
     # Extreme probabilities have lost the digits of their logits.
     precise = np.abs(predictor) < (5 if is_classifier(model) else np.inf)

@@ -8,7 +8,7 @@ from sklearn_plm._checks.independence.check import check_independence, dependenc
 from sklearn_plm._checks.independence.exact import measure_dependence
 from sklearn_plm._checks.independence.spectra import SPECTRA
 from sklearn_plm._checks.proportional import with_proportional_odds
-from sklearn_plm._checks.scores.totals import Evidence
+from sklearn_plm._checks.scores.totals import RawScores
 from sklearn_plm._estimators.checks.base import BaseCheck
 from sklearn_plm._numerics.options import check_flag, check_option
 from sklearn_plm.dependence._registry import STATISTICS
@@ -139,7 +139,7 @@ class ResidualIndependenceTest(BaseCheck):
             return measure_dependence(examination, self.statistic, self.residuals, self.joint)
         return super()._find(examination)
 
-    def _analyse(self, examination: Examination) -> tuple[Findings, Evidence, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, RawScores, dict[str, Any]]:
         if self._lacks_law():
             return self._find(examination), check_independence(examination, "tau_star")[1], {}
         return *with_proportional_odds(*check_independence(examination, self.statistic)), {}

@@ -13,7 +13,7 @@ from sklearn_plm._checks.data_driven.repair import Repair
 from sklearn_plm._checks.examination import Examination, Members
 from sklearn_plm._checks.findings import Findings, smallest
 from sklearn_plm._checks.proportional import with_proportional_odds
-from sklearn_plm._checks.scores.totals import Evidence
+from sklearn_plm._checks.scores.totals import RawScores
 from sklearn_plm._estimators.checks.base import BaseCheck
 from sklearn_plm._estimators.checks.covariates import covariate_values
 from sklearn_plm._estimators.checks.passage import append_columns
@@ -220,13 +220,13 @@ class DataDrivenScoreTest(BaseCheck):
     def _directions(self) -> Directions:
         return Directions(self.basis, self.max_dimension, self.rescale)
 
-    def _analyse(self, examination: Examination) -> tuple[Findings, Evidence, dict[str, Any]]:
+    def _analyse(self, examination: Examination) -> tuple[Findings, RawScores, dict[str, Any]]:
         is_adaptive = self.error_score == "adaptive"
         settings = ScoreSettings(
             self._directions, self.selection, self.threshold, is_adaptive, self.augment
         )
-        findings, evidence, repair = check_scores(examination, settings)
-        return *with_proportional_odds(findings, evidence), {"_repair": repair}
+        findings, raw_scores, repair = check_scores(examination, settings)
+        return *with_proportional_odds(findings, raw_scores), {"_repair": repair}
 
     def _held_out_statistic(self, examination: Examination) -> float:
         return component_score(examination, self._directions)

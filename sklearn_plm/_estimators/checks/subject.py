@@ -25,13 +25,13 @@ from sklearn_plm._estimators.checks.covariates import (
     shared_names,
     with_covariates,
 )
-from sklearn_plm._estimators.checks.foreign import densify, examine_foreign, linear_predictor
+from sklearn_plm._estimators.checks.foreign import examine_foreign, linear_predictor
 from sklearn_plm._estimators.examining import exposure_columns, fitted_value
 from sklearn_plm._estimators.linear import HomoscedasticLinearRegressor
 from sklearn_plm._estimators.logistic import PartiallyLinearLogisticRegressor
 from sklearn_plm._estimators.routing import fit_with, parts_of
 from sklearn_plm._estimators.sets import fitted_set_factors
-from sklearn_plm._tables.table import Table, is_dask, read_table
+from sklearn_plm._tables.table import Table, densified, is_dask, read_table
 from sklearn_plm._typing import Array
 
 
@@ -170,7 +170,7 @@ class Subject:
 
     def covariate_table(self, X: Any, are_named: bool) -> Table:
         """Return the table of covariates: `X` if the user named them, and else the model's."""
-        return read_table(densify(X if are_named else self.inputs(X)))
+        return read_table(X if are_named else self.inputs(X))
 
     def examine(
         self,
@@ -198,7 +198,7 @@ class Subject:
         else:
             examination = examine_foreign(self.model, *inner)
         if must_attach and attach:
-            table = read_table(densify(data.X if covariates else inner.X))
+            table = read_table(data.X if covariates else inner.X)
             names = [table.name_of(each, "covariates") for each in covariates or table.names]
             examination = with_covariates(examination, [checked(table, name) for name in names])
         if examination.weighting == "sampling" and data.sample_weight is not None:
@@ -209,7 +209,7 @@ class Subject:
 
     def examine_for_comparison(self, data: Data) -> Examination:
         """Examine the rows against the columns of X, whichever of them the model uses."""
-        X, code = densify(data.X), self.outcome_code
+        X, code = densified(data.X), self.outcome_code
         if not hasattr(X, "columns") and np.ndim(X) != 2:  # texts or images have no columns
             return self.examine(data, None)
         table = read_table(X)

@@ -13,10 +13,10 @@ from sklearn_plm._likelihoods.exponential import ExponentialFamily
 from sklearn_plm._likelihoods.likelihood import (
     SLIGHT_LEVERAGE,
     Batch,
-    Coordinate,
     Expansion,
     Likelihood,
     Revision,
+    ShapeParameter,
 )
 from sklearn_plm._likelihoods.mixed.levels import Levels
 from sklearn_plm._likelihoods.mixed.marginal import Joint, Marginal
@@ -154,7 +154,7 @@ class Mixed(Likelihood):
         return self.family.is_quadratic
 
     @property
-    def free_shape(self) -> list[Coordinate]:
+    def free_shape(self) -> list[ShapeParameter]:
         return self.family.free_shape
 
     def with_shape(self, values: Array) -> Self:

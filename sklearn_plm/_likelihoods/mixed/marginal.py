@@ -177,9 +177,8 @@ class Joint:
 
     def adjusted(self, rows: Array, matrix: Array) -> Array:
         """Return some adjusted rows times `matrix`."""
-        design, owners = self.design, self.levels.edges.searchsorted(rows, "right") - 1
-        parts = design.dense[:, rows], design.starts[:, rows], design.values[:, rows]
-        result = DesignMatrix(*parts, design.n_sparse).to_sparse() @ matrix
+        owners = self.levels.edges.searchsorted(rows, "right") - 1
+        result = self.design.take(rows).to_sparse() @ matrix
         for values, response in zip(self.levels.values, self.responses, strict=True):
             result -= values[rows, None] * (response[owners] @ matrix)
         return result
