@@ -1,6 +1,7 @@
 """Coverage and size under clusters, uneven variance and inverse probability weights."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,22 @@ def clusters(n_runs):
         rows.append([label, family, cov_type, *map(percent, found.T)])
     header = ["Design", "Outcome", "`cov_type`", "Cluster's covariate", "Row's covariate"]
     print_table("Coverage of slopes under clusters (%)", header, rows)
+
+
+def few_clusters(n_runs):
+    rows = []
+    for family, smooth in product(("gaussian", "logit"), ("w", "v")):
+
+        def run(rng, family=family, smooth=smooth):
+            data = clustered(rng, uneven(rng)[:30], family)
+            data[["a", "b"]] = rng.normal(size=(30, 2))[data.group]
+            model = MODELS[family](f"y ~ x + z + a + b + s({smooth})")
+            return covers(model.fit(data, groups=data.group), "z")
+
+        found = simulate(run, n_runs, f"few clusters {family} {smooth}")
+        rows.append([family, "row's" if smooth == "w" else "cluster's", percent(found)])
+    title = "One of three covariates that are constant in each of 30 uneven clusters (%)"
+    print_table(title, ["Outcome", "The smooth's covariate", "Coverage"], rows)
 
 
 def rejections(table, label, columns=("pvalue",)):
@@ -225,5 +242,14 @@ def propensities(n_runs):
 
 
 if __name__ == "__main__":
-    sections = clusters, smooths, propensities, factors, variances, lone_rows, differences
+    sections = (
+        clusters,
+        few_clusters,
+        smooths,
+        propensities,
+        factors,
+        variances,
+        lone_rows,
+        differences,
+    )
     main(__doc__, {section.__name__: section for section in sections})

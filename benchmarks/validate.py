@@ -17,6 +17,7 @@ STUDY = {
     "estimation": ["estimation.py", "coverage"],
     "further_estimation": ["estimation.py", "missing", "inference", "noise", "imse"],
     "hard_fits": ["hard_fits.py"],
+    "real": ["real.py"],
     "bands": ["bands.py"],
     "sandwich": ["sandwich.py"],
     "questions": ["questions.py", "coverage", "rare"],
