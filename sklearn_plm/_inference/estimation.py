@@ -200,7 +200,7 @@ def _evidence(
     def evidence() -> Evidence:
         sums = (moments := score + gram @ start), moments - gram @ coef
         seen = support.value if support else None
-        # A curve can bend to a large cluster and hide its residual, which CR2 does not restore.
+        # A curve can bend to a noisy row or cluster and hide its residual. CR2 restores too little.
         extra = 0.0 if seen is None or seen.jackknife is None else seen.jackknife
         seen = seen and replace(seen, jackknife=None)
         return Evidence(gram, roughest.value, *sums, meat + extra, seen, dof, scale)

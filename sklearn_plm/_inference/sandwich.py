@@ -107,7 +107,7 @@ def sandwich_of(
         noise = inverse + inverse @ scores.sum(_excess_variance) @ inverse
     if is_corrected and sample.has_stand_ins:
         scores = scores.map(_with_whole_residuals)
-    of_units = _of_clusters if sample.n_groups else _of_rows
+    of_units = _of_clusters if sample.n_groups else partial(_of_rows, has_law=has_variance_law)
     meat, blind, describe = of_units(sample, scores, _Hat(inverse, noise, is_corrected), levels)
     if not (is_corrected or sample.strata):
         cases = max(sample.n_rows, 0 if sample.keeps_scale else sample.n)
@@ -140,9 +140,9 @@ def _excess_variance(scores: Scores) -> Array:
 
 
 def _of_rows(
-    sample: Sample, scores: Partitions[Scores], hat: _Hat, levels: Array
+    sample: Sample, scores: Partitions[Scores], hat: _Hat, levels: Array, has_law: bool
 ) -> tuple[Array, Pieces, Any]:
-    sums, gram, pool, counts, found = scores.sum(_row_sums, hat, levels.any())
+    sums, gram, pool, counts, added, found = scores.sum(_row_sums, hat, levels.any())
     *fields, copies = (np.concatenate(each) for each in zip(*found, strict=True))
     pieces = Pieces(*fields, np.arange(len(copies)))  # type: ignore[call-arg]
     blind = pieces.take(pieces.leverages > BLIND_LEVERAGE)
@@ -154,7 +154,9 @@ def _of_rows(
         kept = each.take(kept_of(each))
         left = pool - pool_sums(kept.leverages, kept.spreads, 1)
         remainders = np.zeros(len(each.owners))
-        return Support.of(kept, blind, gram, inverse, left.clip(0), remainders, counts * levels)
+        support = Support.of(kept, blind, gram, inverse, left.clip(0), remainders, counts * levels)
+        # With a law for the variance, curves' tests have the model's own to guard them.
+        return support if has_law else replace(support, jackknife=added)
 
     return sums.combined(sums.products, sample.influences), blind, describe
 
@@ -172,13 +174,16 @@ def _row_sums(scores: Scores, hat: _Hat, has_levels: bool) -> tuple[Any, ...]:
     masses = seen * spreads
     is_large = largest(masses, 2 * MOST_KEPT_CLUSTERS) & (masses > LEAST_KEPT_LEVERAGE)
     at = np.flatnonzero(is_blind | is_large)
-    few = design.take(at)
-    vectors = (few.to_dense() * np.sqrt(information[at])).T
+    vectors = (design.take(at).to_dense() * np.sqrt(information[at])).T
+    inflation, high = hat.inflation(leverages, fitted), np.flatnonzero(seen > _SLIGHT_LEVERAGE)
+    gains = (inflation[high] ** 4 - inflation[high] ** 2) / copies[high]
+    pulls = design.take(high).to_dense() * scores.score[high]
     return (
-        ScoreSums.of(scores, hat.inflation(leverages, fitted)),
+        ScoreSums.of(scores, inflation),
         design.cross(design, scores.information),
         pool_sums(seen, spreads, 1, np.maximum(copies, 1)),
         design.sparse_totals(copies * (information > 0)) if has_levels else 0.0,
+        pulls * gains @ pulls.T,
         [(vectors, leverages[at], spreads[at], copies[at].astype(int))],
     )
 

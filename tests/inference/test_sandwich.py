@@ -175,3 +175,12 @@ def test_smooth_table_tells_lines_from_bends_and_curves_from_each_other(backend)
         assert (table.pvalue.iloc[4] < 0.01) == apart
         least = stats.chi2.sf(table.statistic, table.df)
         assert (least <= table.pvalue * (1 + 1e-6)).all()
+
+
+def test_one_wild_row_at_the_edge_makes_no_curve_significant(backend):
+    for seed in range(5):
+        data = clustered(seed, [1] * 200)
+        data.loc[0, ["w", "y"]] = 1.3, 15
+        table = Regressor("y ~ x + s(w)", backend=backend).fit(data).smooth_table()
+        assert table.edf.item() > 2  # the curve does chase it
+        assert table.pvalue.item() > 0.05
