@@ -88,7 +88,7 @@ class JointEvidence:
         own = np.concatenate([np.arange(rank), *(self.places[curve] for curve in curves)])
         block = Block.of(evidence.gram, evidence.penalty, own[ranks.argsort(kind="stable")])
         sizes = (ranks < _DIMENSIONS[:, None]).sum(1)
-        return evidence.test(block, block.standardised(np.eye(len(own))), sizes)
+        return evidence.test(block, (block.standardised(np.eye(len(own))), sizes))
 
 
 def _mapped(evidence: Evidence, matrix: Array) -> Evidence:

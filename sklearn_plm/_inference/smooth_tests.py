@@ -1,12 +1,14 @@
 """Tests of curves that do not depend on how much they were smoothed.
 
-Each combines Wald tests of the smoothest few directions, none of them penalised.
+Each combines Wald tests of the smoothest few directions, none of them penalised. If a covariate
+is skewed, all of those rest on the few rows in its tail. So polynomials in its ranks join them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from sklearn_plm._terms.smooth import Smooth
 from sklearn_plm._typing import Array
 
 DIMENSIONS = np.array([1, 2, 4, 8, 16])
+_RANK_DEGREES = np.array([2, 4])
 _NO_TEST = JointTest(np.nan, 0, np.nan)
 
 
@@ -111,9 +114,13 @@ class Evidence:
             tests.append(test)
         return [test for test in tests if not np.isnan(test.pvalue)]
 
-    def test(self, block: Block, directions: Array, sizes: Array = DIMENSIONS) -> JointTest:
-        """Combine them. The statistic is the most telling one's, on the chi-squared scale."""
-        if not (tests := self.wald_tests(block, directions, self.moments, sizes)):
+    def test(self, block: Block, *series: tuple[Array, Array]) -> JointTest:
+        """Combine those of each series of directions and sizes.
+
+        The statistic is the most telling one's, on the chi-squared scale.
+        """
+        each = (self.wald_tests(block, own, self.moments, sizes) for own, sizes in series)
+        if not (tests := list(chain.from_iterable(each))):
             return _NO_TEST
         statistic, df, least = min(tests, key=lambda test: (test.pvalue, -test.statistic))
         statistic = float(special.chdtri(df, least)) if least > 1e-300 else statistic
@@ -129,10 +136,11 @@ def curve_tests(
         curves = range(first, first := first + len(term.labels))
         transforms = [coordinates.curves[at].transform[:, orders[at]] for at in curves]
         owns = [coordinates.spans[at].start + orders[at] for at in curves]
-        for label, own, transform in zip(term.labels, owns, transforms, strict=True):
+        for label, at, own, transform in zip(term.labels, curves, owns, transforms, strict=True):
             is_free = coordinates.roughness[own] == 0
             lines = _lines(term, transform, is_free) if isinstance(term, Smooth) else None
-            yield _curve_test(evidence, label, own, lines)
+            ranked = _rank_polynomials(transform, coordinates.curves[at].masses)
+            yield _curve_test(evidence, label, own, lines, ranked)
         if len(owns) > 1 and isinstance(term, Smooth):
             yield CurveTest(
                 f"{term.request.label} differs", *_difference(evidence, owns, transforms)
@@ -161,22 +169,39 @@ def _lines(smooth: Smooth, transform: Array, is_free: Array) -> Array | None:
     return lines if abs(columns @ lines[:, is_free].T - wanted).max() < 1e-6 else None
 
 
-def _curve_test(evidence: Evidence, label: str, own: Array, lines: Array | None) -> CurveTest:
+def _rank_polynomials(transform: Array, masses: Array | None) -> Array:
+    """Return the coefficients of curves that are near Legendre's polynomials in the ranks."""
+    if masses is None or not masses.any():
+        return np.empty((0, transform.shape[1]))
+    ranks, roots = (masses.cumsum() - masses / 2) / masses.sum(), np.sqrt(masses.clip(0))[:, None]
+    wanted = np.polynomial.legendre.legvander(2 * ranks - 1, _RANK_DEGREES[-1])
+    columns = np.hstack([transform, wanted[:, :1]])
+    return np.linalg.lstsq(roots * columns, roots * wanted[:, 1:])[0][:-1].T
+
+
+def _curve_test(
+    evidence: Evidence, label: str, own: Array, lines: Array | None, ranked: Array
+) -> CurveTest:
     block, each = Block.of(evidence.gram, evidence.penalty, own), np.eye(len(own))
     directions = block.standardised(each)
     left = evidence.wald_tests(block, directions, evidence.residual, DIMENSIONS[-1:])
-    found = CurveTest(label, *evidence.test(block, directions))
+    series = (directions, DIMENSIONS), (block.standardised(ranked), _RANK_DEGREES)
+    found = CurveTest(label, *evidence.test(block, *series))
     found = found._replace(residual_pvalue=left[0].pvalue if left else np.nan)
     if lines is None:
         return found
-    bends = block.standardised(np.vstack([lines, each]), len(lines))
+    bends, in_ranks = (
+        block.standardised(np.vstack([lines, rest]), len(lines)) for rest in (each, ranked)
+    )
     slope = block.standardised(lines, len(lines) - 1) @ block.contrasts @ evidence.moments
     # An upper 95% limit for the size of the first two bends, in the units of the slope's score.
     gentle = bends[:2] @ block.contrasts
     error = np.sqrt(np.linalg.eigvalsh(gentle @ evidence.meat @ gentle.T).max(initial=0))
     limit = np.linalg.norm(gentle @ evidence.moments) + special.ndtri(0.95) * error
     return found._replace(
-        nonlinear_pvalue=evidence.test(block, bends).pvalue,
+        nonlinear_pvalue=evidence.test(
+            block, (bends, DIMENSIONS), (in_ranks, _RANK_DEGREES)
+        ).pvalue,
         most_bend=float(limit / max(abs(slope).sum(), 1e-100)),
     )
 
@@ -188,4 +213,4 @@ def _difference(evidence: Evidence, owns: list[Array], transforms: list[Array]) 
     common, apart = np.hstack(same), linalg.block_diag(*same)
     apart = apart.reshape(len(owns), len(common), -1)[1:, : DIMENSIONS[-1]].swapaxes(0, 1)
     directions = block.standardised(np.vstack([common, *apart]), len(common))
-    return evidence.test(block, directions, DIMENSIONS * (len(owns) - 1))
+    return evidence.test(block, (directions, DIMENSIONS * (len(owns) - 1)))

@@ -170,7 +170,10 @@ class Smooth(Term):
         """Centre each curve over all rows, so that a ``by`` factor's slopes stay adjusted."""
         each = means.reshape(-1, self.curve_size)
         shares = each.sum(0) if len(each) > 1 else means
-        return [self._curve(at, n * own, shares, information) for at, own in enumerate(each)]
+        curves = [self._curve(at, n * own, shares, information) for at, own in enumerate(each)]
+        if len(self.ranges) > 1 or self.request.period or self.multiplier:
+            return curves
+        return [curve._replace(masses=own) for curve, own in zip(curves, each, strict=True)]
 
     def refined(self, wanted: Collection[int], n: float) -> Smooth:
         """Halve the cells of those pieces, which have one penalty each."""

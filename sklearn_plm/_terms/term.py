@@ -71,12 +71,15 @@ class Curve(NamedTuple):
         Each row is a combination of the coefficients that must not be negative.
     is_partialled : bool
         Whether the linear columns may depend on it, as they may not on a random effect.
+    masses : array or None
+        The rows' total in each raw column, if those follow one covariate from low to high.
     """
 
     transform: Array
     penalties: list[Penalty]
     rises: Array | None = None
     is_partialled: bool = True
+    masses: Array | None = None
 
 
 class Term(ABC):

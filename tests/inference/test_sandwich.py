@@ -184,3 +184,10 @@ def test_one_wild_row_at_the_edge_makes_no_curve_significant(backend):
         table = Regressor("y ~ x + s(w)", backend=backend).fit(data).smooth_table()
         assert table.edf.item() > 2  # the curve does chase it
         assert table.pvalue.item() > 0.05
+
+
+def test_a_long_tail_does_not_hide_a_curve_among_the_other_rows(backend):
+    data = clustered(0, [1] * 400).assign(w=lambda d: np.exp(d.z))
+    data["y"] += 1.2 * np.sin(3 * np.minimum(data.w, 2))
+    table = Regressor("y ~ x + s(w)", backend=backend).fit(data).smooth_table()
+    assert (table[["pvalue", "nonlinear_pvalue"]] < 1e-6).all(axis=None)
