@@ -1,4 +1,4 @@
-"""Yes/no models on real tables: their own outcomes, and true models on their covariates."""
+"""Models on real tables: their own outcomes, and true models on their covariates."""
 
 import warnings
 from collections import Counter
@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from tables import listed, real_table
 
-from sklearn_plm import PartiallyLinearLogisticRegressor
+from sklearn_plm import PartiallyLinearLogisticRegressor, PartiallyLinearRegressor
 
 BACKENDS = "spline", "kernel"
 SLOPE, RUNS_PER_TABLE = 0.5, 20
@@ -78,6 +78,10 @@ def outcomes(runs):
     print_table("Real yes/no outcomes", header, table, note)
 
 
+def size(pvalues):
+    return f"{percent(pvalues < 0.05)} ({100 * np.mean(pvalues < 0.001):.2f})"
+
+
 def levels(runs):
     found = {name: [] for name in BACKENDS}
     for name, formula, rows in islice(problems(1), runs // 10):
@@ -97,8 +101,7 @@ def levels(runs):
     table = []
     for backend, results in found.items():
         is_aliased, covers, *pvalues = np.transpose(results)
-        sizes = [f"{percent(p < 0.05)} ({100 * np.mean(p < 0.001):.2f})" for p in pvalues]
-        table.append([backend, len(results), percent(covers[is_aliased == 0]), *sizes])
+        table.append([backend, len(results), percent(covers[is_aliased == 0]), *map(size, pvalues)])
     note = (
         f"{RUNS_PER_TABLE} outcomes are drawn for each table. A slope that the other terms "
         "determine has no interval, and is left out. In brackets is the size at 0.1%."
@@ -107,5 +110,34 @@ def levels(runs):
     print_table("True models on real covariates (%)", header, table, note)
 
 
+def smooths(runs):
+    models = {
+        "yes/no": (
+            PartiallyLinearLogisticRegressor,
+            lambda rng, x: 1 * (rng.logistic(1, 1, len(x)) < x),
+        ),
+        "continuous": (PartiallyLinearRegressor, lambda rng, x: rng.normal(x)),
+    }
+    found = {label: [] for label in models}
+    for name, formula, rows in islice(problems(2), runs // 10):
+        effect = SLOPE * stats.zscore((rows := rows[:500]).x.to_numpy())
+        if np.linalg.eigvalsh(rows.drop(columns="y").corr().fillna(0))[0] < 1e-8:
+            continue
+        for label, (model, draw) in models.items():
+
+            def run(rng, rows=rows, effect=effect, formula=formula, model=model, draw=draw):
+                table = model(formula).fit(rows.assign(y=draw(rng, effect))).smooth_table()
+                return table.loc["s(w)", ["pvalue", "nonlinear_pvalue"]]
+
+            found[label].extend(simulate(run, RUNS_PER_TABLE, name))
+    table = [
+        [label, len(results), *(size(pvalues) for pvalues in np.transpose(results))]
+        for label, results in found.items()
+    ]
+    header = ["Outcome", "Runs", "Any effect", "Any bend"]
+    note = "Tables with collinear columns are left out. In brackets is the size at 0.1%."
+    print_table("Size of the tests of a null smooth, on real covariates (%)", header, table, note)
+
+
 if __name__ == "__main__":
-    main(__doc__, {"outcomes": outcomes, "levels": levels})
+    main(__doc__, {"outcomes": outcomes, "levels": levels, "smooths": smooths})

@@ -36,7 +36,7 @@ from sklearn_plm._inference.fit import Fit
 from sklearn_plm._inference.means import Averager, Contribution
 from sklearn_plm._numerics.options import check_option
 from sklearn_plm._numerics.partitions import InMemory, Partitions
-from sklearn_plm._reports.comparisons import SCALES, Comparer, Estimates
+from sklearn_plm._reports.comparisons import SCALES, Comparer, Quantities
 from sklearn_plm._tables.columns import Column
 from sklearn_plm._tables.table import Table
 from sklearn_plm._tables.text import check_labels
@@ -112,7 +112,7 @@ class Scenarios:
 
     def means(
         self, rows: Partitions[Chunk], by: Sequence[str] = ()
-    ) -> tuple[list[tuple[Any, ...]], Estimates]:
+    ) -> tuple[list[tuple[Any, ...]], Quantities]:
         """Return the subgroups' labels, and the mean for each subgroup and then each setting."""
         fit = self.state.fit
         subtotals, far = rows.sum(self._totals, by)
@@ -128,7 +128,7 @@ class Scenarios:
         for term in self.uniform.layout.linear if fit.is_infinite.any() else ():
             own = np.isin(term.names, list(compress(fit.terms, fit.is_infinite)))
             is_infinite |= np.array(term.columns(self.fixed))[own].any(0)
-        return labels, Estimates(means[:, 0], means[:, 1:], np.tile(is_infinite, len(labels)))
+        return labels, Quantities(means[:, 0], means[:, 1:], np.tile(is_infinite, len(labels)))
 
     def _totals(self, chunk: Chunk, by: Sequence[str]) -> tuple[Subtotals, list[str]]:
         if not chunk.size:

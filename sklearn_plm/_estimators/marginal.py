@@ -22,7 +22,7 @@ from sklearn_plm._formula.derivatives import derivative
 from sklearn_plm._formula.factors import Factor
 from sklearn_plm._inference.means import Averager
 from sklearn_plm._numerics.partitions import Partitions
-from sklearn_plm._reports.comparisons import Comparer, Estimates
+from sklearn_plm._reports.comparisons import Comparer, Quantities
 from sklearn_plm._terms.part import Part
 from sklearn_plm._typing import Array
 
@@ -61,14 +61,14 @@ def marginal_effects(state: FittedState, read: Reader, confidence_level: float) 
     return pd.DataFrame([row[1:] for row in found], [row[0] for row in found], columns)
 
 
-def _slopes(state: FittedState, rows: Partitions[Chunk], names: Sequence[str]) -> Estimates:
+def _slopes(state: FittedState, rows: Partitions[Chunk], names: Sequence[str]) -> Quantities:
     fit, (weight, totals) = state.fit, rows.sum(_totals, state, names)
     if not weight:
         raise no_rows()
     is_infinite = np.zeros(len(names), bool)
     for at, name in enumerate(names):
         is_infinite[at] = holds_infinite(fit, Part.holding(fit.layout, _holders(state, name)))
-    return Estimates(totals[:, 0] / weight, totals[:, 1:] / weight, is_infinite)
+    return Quantities(totals[:, 0] / weight, totals[:, 1:] / weight, is_infinite)
 
 
 def _totals(chunk: Chunk, state: FittedState, names: Sequence[str]) -> tuple[float, Array]:

@@ -21,29 +21,29 @@ SCALES = {"difference": LINKS["identity"], "ratio": LINKS["log"], "odds_ratio": 
 _ANGLES = np.linspace(0, 2 * np.pi, 720, endpoint=False)
 
 
-class Estimates(NamedTuple):
+class Quantities(NamedTuple):
     """Functions of the coefficients, their raw gradients, and which rest on an infinite one."""
 
     values: Array
     gradients: Array
     is_infinite: Array
 
-    def take(self, index: Any) -> Estimates:
+    def take(self, index: Any) -> Quantities:
         """Return some of them."""
-        return Estimates(*(field[index] for field in self))
+        return Quantities(*(field[index] for field in self))
 
-    def under(self, link: Link) -> Estimates:
+    def under(self, link: Link) -> Quantities:
         """Return the `link` of each."""
         values = link.forward(self.values)
         slopes = link.slope(values, self.values)
-        return Estimates(values, self.gradients / slopes[:, None], self.is_infinite)
+        return Quantities(values, self.gradients / slopes[:, None], self.is_infinite)
 
-    def less(self, other: Estimates) -> Estimates:
+    def less(self, other: Quantities) -> Quantities:
         """Return the differences."""
         gradients = self.gradients - other.gradients
         # Or rounding would pass for a dependence on what cancels.
         gradients *= abs(gradients) > 1e-12 * abs(self.gradients)
-        return Estimates(
+        return Quantities(
             self.values - other.values, gradients, self.is_infinite | other.is_infinite
         )
 
@@ -67,20 +67,20 @@ class Comparer:
         link = fit.link
         return link if is_corrected and link.name != "identity" else None
 
-    def table(self, labels: Sequence[Any], found: Estimates) -> Array:
+    def table(self, labels: Sequence[Any], found: Quantities) -> Array:
         """Return Wald's tests and intervals. The `labels` are for warnings."""
         contrasts = Contrasts.of(self.fit, found.gradients)
         options = self.confidence_level, found.is_infinite
         return np.array(answers(labels, found.values, contrasts, self.facts, *options))
 
-    def means(self, labels: Sequence[Any], means: Estimates) -> Array:
+    def means(self, labels: Sequence[Any], means: Quantities) -> Array:
         """Return the means, with intervals."""
         if (link := self._link) is None:
             return self.table(labels, means)
         return _undone(self.table(labels, means.under(link)), link)
 
     def comparisons(
-        self, labels: Sequence[Any], means: Estimates, bases: Estimates, scale: str
+        self, labels: Sequence[Any], means: Quantities, bases: Quantities, scale: str
     ) -> Array:
         """Compare each of the `means` with its base."""
         table = self.table(labels, self._contrast(means, bases, scale))
@@ -90,7 +90,7 @@ class Comparer:
             table[is_open, 2:] = self._profiles(*linked, link, SCALES[scale])
         return table if scale == "difference" else _undone(table, LINKS["log"])
 
-    def heterogeneity(self, means: Estimates, bases: Estimates, scale: str) -> float:
+    def heterogeneity(self, means: Quantities, bases: Quantities, scale: str) -> float:
         """Return the p-value for the comparisons' being all the same."""
         found = self._contrast(means, bases, scale)
         found = found.take(Contrasts.of(self.fit, found.gradients).is_estimable)
@@ -101,14 +101,14 @@ class Comparer:
             return np.nan  # the model makes them equal, so the data have no say
         return Contrasts.of(self.fit, gaps.gradients).joint_test(gaps.values).pvalue
 
-    def _contrast(self, means: Estimates, bases: Estimates, scale: str) -> Estimates:
+    def _contrast(self, means: Quantities, bases: Quantities, scale: str) -> Quantities:
         if scale == "odds_ratio" and self.fit.link.means[1] > 1:
             raise ValueError('scale="odds_ratio" needs probabilities. Use "ratio" or "difference".')
         if scale == "ratio" and (least := min(means.values.min(), bases.values.min())) <= 0:
             raise ValueError(f'scale="ratio" needs positive means, but one is {least:g}.')
         return means.under(SCALES[scale]).less(bases.under(SCALES[scale]))
 
-    def _profiles(self, means: Estimates, bases: Estimates, link: Link, scale: Link) -> Array:
+    def _profiles(self, means: Quantities, bases: Quantities, link: Link, scale: Link) -> Array:
         """Return the test and limits that the likelihood gives if it is normal under the `link`.
 
         The limits are the comparison's extremes on the ellipse of each pair of means. So they
