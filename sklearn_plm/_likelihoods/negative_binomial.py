@@ -58,7 +58,7 @@ class NegativeBinomial(ExponentialFamily):
         return Poisson(self.link_name)
 
     def with_shape(self, values: Array) -> Self:
-        return replace(self, theta=float(np.exp(values[0])))
+        return replace(self, theta=float(np.exp(values[0]).clip(*THETAS)))
 
     def misfits(self, shapes: Array, rows: Rows, predictor: Array) -> Array:
         counts, mean = rows.y, self.link.mean(predictor)

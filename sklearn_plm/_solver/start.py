@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
+from sklearn_plm._likelihoods.conditional import Conditional
 from sklearn_plm._likelihoods.likelihood import Batch, Expansion
 from sklearn_plm._numerics.linalg import RIDGE, positive_solver
 from sklearn_plm._numerics.partitions import Partitions
 from sklearn_plm._solver.coordinates import Coordinates
-from sklearn_plm._solver.newton import Point, constrain, point_at
+from sklearn_plm._solver.newton import Point, constrain, line_search, point_at
 from sklearn_plm._solver.penalties import Penalties
 from sklearn_plm._solver.priors import shrunken_coordinates
 from sklearn_plm._solver.problem import Problem
@@ -68,6 +70,14 @@ def start_of(problem: Problem, rough: Rough | None = None) -> Start:
     coef = positive_solver(metric)(coordinates.transform.T @ pull)
     if penalties.rises is not None:
         coef = constrain(coef, metric, penalties.rises)
+    if rough is None and isinstance(likelihood, Conditional):
+        # Its first step is from the null fit, and overshoots where few rows are at risk.
+        null, evaluate = (
+            Point.of(0 * coef, raw, coordinates),
+            partial(point_at, problem, coordinates),
+        )
+        point = line_search(evaluate, lambda at: at.expansion.loss, null, raw.loss, coef)[0]
+        return Start(coordinates, penalties, point, gram)
     if rough is None:
         return Start(coordinates, penalties, point_at(problem, coordinates, coef), gram)
     point = Point.of(coef, raw.moved(coordinates.raw(coef) - warm), coordinates)

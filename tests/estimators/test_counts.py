@@ -239,6 +239,11 @@ class TestShapes:
         shape = stats.gamma.fit(1e8 * rows.cost / model.predict(rows), floc=0)[0]
         assert model.theta_ == pytest.approx(shape, rel=1e-4)
 
+    def test_the_theta_of_underdispersed_counts_can_be_passed_back(self, rows):
+        model = Regressor("size ~ 1", family="negative_binomial").fit(rows[rows["size"] > 5])
+        assert model.theta_ == pytest.approx(1e8)
+        assert model.set_params(theta=model.theta_).fit(rows).theta_ == pytest.approx(1e8)
+
     def test_labels_with_trials_name_their_event(self, rows):
         model = Classifier("I(z > 0) ~ x", weight_type="precision").fit(rows, None, rows["size"])
         assert "I(z > 0) = True (binomial" in str(model.summary())

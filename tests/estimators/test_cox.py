@@ -199,3 +199,12 @@ def test_a_warm_start_reaches_the_same_fit():
     model, counts = Cox(LINE).fit(lives), np.ones(len(lives))
     assert abs(model.residuals(lives) @ lives[["x", "z"]]).max() < 1e-3
     assert_allclose(Cox(LINE, weight_type="frequency").fit(lives, None, counts).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_early_events_do_not_throw_the_start_far_off(seed):
+    rng = np.random.default_rng(seed)
+    weeks = 41 - rng.lognormal(0.3, 1.0, 1000).clip(max=20)
+    rows = pd.DataFrame({"w": weeks, "x": rng.normal(size=1000)})
+    rows["time"] = weeks + 2 * rng.normal(size=1000)
+    assert Cox("Surv(time, time < 36) ~ x + s(w)").fit(rows).n_iter_ < 15
