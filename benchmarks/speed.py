@@ -78,7 +78,7 @@ def shapes(_):
     rows = []
     for name in SHAPES[1:]:
         cells = []
-        for n in FIT_SIZES:
+        for n in FIT_SIZES[:-1]:  # at the last, the peers need a minute for each shape
             ours, found = compare(make_shape(name, n), False)
             peer = min(found, key=found.get)
             error = small_sample_error(name) if n == 300 else ours.error / found[peer].error
@@ -88,7 +88,7 @@ def shapes(_):
         "Our time, the ratio to the fastest peer, that peer, and our error over that peer's. At "
         "n = 300 the errors are ours and gamrs's, averaged over 100 samples."
     )
-    print_table("Spline fit on other shapes", FIT_HEADER, rows, note)
+    print_table("Spline fit on other shapes", FIT_HEADER[:-1], rows, note)
 
 
 def interfaces_at(n):
