@@ -97,10 +97,8 @@ class DesignMatrix:
 
     def project(self, columns: Array) -> Array:
         """Return ``columns @ D`` for an array of shape (n_columns, n_rows)."""
-        columns, parts = (
-            np.ascontiguousarray(columns, float),
-            (self.dense, self.starts, self.values),
-        )
+        columns = np.ascontiguousarray(columns, float)
+        parts = self.dense, self.starts, self.values
         return normal_equations(*parts, self.width, _NO_WEIGHTS, columns, False)
 
     def sparse_totals(self, weights: Array) -> Array:

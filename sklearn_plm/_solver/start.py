@@ -70,16 +70,15 @@ def start_of(problem: Problem, rough: Rough | None = None) -> Start:
     coef = positive_solver(metric)(coordinates.transform.T @ pull)
     if penalties.rises is not None:
         coef = constrain(coef, metric, penalties.rises)
-    if rough is None and isinstance(likelihood, Conditional):
-        # Its first step is from the null fit, and overshoots where few rows are at risk.
-        null, evaluate = (
-            Point.of(0 * coef, raw, coordinates),
-            partial(point_at, problem, coordinates),
-        )
-        point = line_search(evaluate, lambda at: at.expansion.loss, null, raw.loss, coef)[0]
-        return Start(coordinates, penalties, point, gram)
     if rough is None:
-        return Start(coordinates, penalties, point_at(problem, coordinates, coef), gram)
+        evaluate = partial(point_at, problem, coordinates)
+        if isinstance(likelihood, Conditional):
+            # Its first step is from the null fit, and overshoots where few rows are at risk.
+            null = Point.of(0 * coef, raw, coordinates)
+            point = line_search(evaluate, lambda at: at.expansion.loss, null, raw.loss, coef)[0]
+        else:
+            point = evaluate(coef)
+        return Start(coordinates, penalties, point, gram)
     point = Point.of(coef, raw.moved(coordinates.raw(coef) - warm), coordinates)
     few = coordinates.reduce(inflated(rough.problem).sum(likelihood.expansion, warm).gram)
     return Start(
